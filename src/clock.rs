@@ -1,0 +1,281 @@
+//! Moments, dates, and a clock that follows Redis's rather than this machine's.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+const MICROS: i64 = 1_000_000;
+const DAY: i64 = 86_400;
+
+/// Microseconds since 1970. It displays as seconds with a decimal point, which every Sidekiq reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(i64);
+
+impl Moment {
+    /// The last second of the year 9999. Later moments are clamped to it.
+    const LAST: i64 = 253_402_300_799 * MICROS;
+
+    pub(crate) fn now() -> Self {
+        SystemTime::now().into()
+    }
+
+    pub(crate) fn from_micros(micros: i64) -> Self {
+        Self(micros.clamp(0, Self::LAST))
+    }
+
+    pub(crate) fn from_seconds(seconds: i64) -> Self {
+        Self::from_micros(seconds.saturating_mul(MICROS))
+    }
+
+    /// Reads a sorted set's score, which is always in seconds.
+    pub(crate) fn from_score(text: &str) -> Option<Self> {
+        text.parse().ok().map(|seconds: f64| Self::from_micros((seconds * 1e6) as i64))
+    }
+
+    /// Reads a payload's timestamp: seconds, or Sidekiq 8's milliseconds, told apart by magnitude.
+    pub(crate) fn from_stamp(text: &str) -> Option<Self> {
+        let number: f64 = text.parse().ok()?;
+        Some(Self::from_micros((number * if number < 1e11 { 1e6 } else { 1e3 }) as i64))
+    }
+
+    /// What `parse` reads, for error messages.
+    pub(crate) const FORMS: &str = "a time with its zone, such as 2030-01-31T09:30:00Z, or Unix seconds";
+
+    /// Reads a timestamp, or an ISO 8601 time with `Z` or an offset. Seconds may be left out.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let Some((date, rest)) = text.split_once(['T', ' ']) else {
+            return Self::from_stamp(text)
+                .filter(|_| text.bytes().all(|byte| matches!(byte, b'.' | b'0'..=b'9')));
+        };
+        let (time, zone) = rest.split_at(rest.find(['Z', 'U', '+', '-'])?);
+        let (time, fraction) = time.trim_end().split_once('.').unwrap_or((time.trim_end(), "0"));
+        let numbers = |text: &str| -> Option<Vec<i64>> {
+            text.split(['-', '/', ':']).map(|number| number.parse::<u16>().ok().map(i64::from)).collect()
+        };
+        let offset = match numbers(&zone[1..]).as_deref() {
+            _ if matches!(zone, "Z" | "UTC") => 0,
+            _ if !zone.starts_with(['+', '-']) => return None,
+            Some(&[both @ ..2400]) if zone.len() == 5 => both / 100 * 60 + both % 100,
+            Some(&[hours @ ..24]) => hours * 60,
+            Some(&[hours @ ..24, minutes @ ..60]) => hours * 60 + minutes,
+            _ => return None,
+        };
+        let (&[year @ 1970..10_000, month @ 1..=12, day], &[hour @ ..24, minute @ ..60, ref second @ ..]) =
+            (&numbers(date)?[..], &numbers(time)?[..])
+        else {
+            return None;
+        };
+        let (date, second) = (Date { year, month, day }, second.first().copied().unwrap_or(0));
+        let minutes =
+            (date.days() * 24 + hour) * 60 + minute - if zone.starts_with('-') { -offset } else { offset };
+        let moment = Self::from_seconds(minutes * 60 + second) + parse_span(&format!("0.{fraction}"))?;
+        (Date::from_days(date.days()) == date && second <= 60).then_some(moment)
+    }
+
+    pub(crate) fn before(self, span: Duration) -> Self {
+        Self::from_micros(self.0 - (Self(0) + span).0)
+    }
+
+    pub(crate) fn seconds(self) -> i64 {
+        self.0 / MICROS
+    }
+
+    pub(crate) fn date(self) -> Date {
+        Date::from_days(self.seconds() / DAY)
+    }
+
+    /// Hour, minute and second, in UTC.
+    pub(crate) fn time(self) -> (i64, i64, i64) {
+        let second = self.seconds() % DAY;
+        (second / 3600, second / 60 % 60, second % 60)
+    }
+
+    pub(crate) fn millisecond(self) -> i64 {
+        self.0 / 1000 % 1000
+    }
+
+    /// As in `2026-01-31T09:30:00Z`.
+    pub(crate) fn iso8601(self) -> String {
+        let (hour, minute, second) = self.time();
+        format!("{}T{hour:02}:{minute:02}:{second:02}Z", self.date())
+    }
+}
+
+impl From<SystemTime> for Moment {
+    fn from(time: SystemTime) -> Self {
+        Self(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+}
+
+impl From<Moment> for SystemTime {
+    fn from(moment: Moment) -> Self {
+        UNIX_EPOCH + (moment - Moment(0))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self::from_micros(self.0.saturating_add(span.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Duration;
+
+    /// Zero if `earlier` is in fact later.
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_micros((self.0 - earlier.0).max(0) as u64)
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:06}", self.0 / MICROS, self.0 % MICROS)
+    }
+}
+
+/// A day in the Gregorian calendar. It displays as `2026-01-31`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Date {
+    pub year: i64,
+    pub month: i64,
+    pub day: i64,
+}
+
+impl Date {
+    /// Days since 1970. Years are counted from March here, which puts the leap day last.
+    pub(crate) fn days(self) -> i64 {
+        let year = self.year - i64::from(self.month < 3);
+        let before_month = (153 * ((self.month + 9) % 12) + 2) / 5;
+        year * 365 + year / 4 - year / 100 + year / 400 + before_month + self.day - 719_469
+    }
+
+    pub(crate) fn from_days(days: i64) -> Self {
+        let march = |year| Self { year, month: 3, day: 1 }.days();
+        let mut year = 1971 + days * 400 / 146_097;
+        while march(year) > days {
+            year -= 1;
+        }
+        let into_year = days - march(year);
+        let months = (5 * into_year + 2) / 153;
+        let day = into_year - (153 * months + 2) / 5 + 1;
+        Self { year: year + months / 10, month: (months + 2) % 12 + 1, day }
+    }
+}
+
+impl fmt::Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:02}-{:02}", self.year, self.month, self.day)
+    }
+}
+
+/// This machine's time until it is first set. From then on it runs off the monotonic clock,
+/// so that a jump of the local wall clock cannot make a job early, late or expired.
+pub(crate) struct Clock {
+    origin: Instant,
+    micros_at_origin: AtomicI64,
+}
+
+impl Clock {
+    const UNSET: i64 = i64::MIN;
+
+    pub(crate) fn new() -> Self {
+        Self { origin: Instant::now(), micros_at_origin: AtomicI64::new(Self::UNSET) }
+    }
+
+    pub(crate) fn set(&self, now: Moment) {
+        let micros = now.0 - self.origin.elapsed().as_micros() as i64;
+        self.micros_at_origin.store(micros, Ordering::Relaxed);
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        match self.micros_at_origin.load(Ordering::Relaxed) {
+            Self::UNSET => Moment::now(),
+            micros => Moment(micros) + self.origin.elapsed(),
+        }
+    }
+}
+
+/// Displays a span as seconds with three decimals, as in `0.250`.
+pub(crate) struct Seconds(pub Duration);
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:03}", self.0.as_secs(), self.0.subsec_millis())
+    }
+}
+
+/// Reads a span such as `90`, `1.5s`, `250ms`, `5m`, `2h` or `7d`, of at most a century.
+pub(crate) fn parse_span(text: &str) -> Option<Duration> {
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match &text[number.len()..] {
+        "ms" => 0.001,
+        "" | "s" => 1.0,
+        "m" => 60.0,
+        "h" => 3600.0,
+        "d" => 86_400.0,
+        _ => return None,
+    };
+    let seconds = number.trim_end().parse::<f64>().ok()? * unit;
+    (0.0..3.2e9).contains(&seconds).then(|| Duration::from_micros((seconds * 1e6 + 0.5) as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_timestamp_is_the_same_moment() {
+        for text in ["1700000000.5", "1700000000500", "1700000000", "1.7e9"] {
+            assert_eq!(Moment::from_stamp(text).unwrap().iso8601(), "2023-11-14T22:13:20Z");
+        }
+        assert_eq!(Moment::from_seconds(1_700_000_000).to_string(), "1700000000.000000");
+        assert_eq!(Moment::from_score("inf").unwrap().iso8601(), "9999-12-31T23:59:59Z");
+    }
+
+    #[test]
+    fn a_written_time_needs_a_zone_and_a_real_date() {
+        for text in [
+            "2023-11-14T22:13:20Z",
+            "2023-11-14 23:13:20.25+01:00",
+            "2023-11-14 16:43:20 -0530",
+            "2023/11/14 22:13:20 UTC",
+            "1700000000",
+        ] {
+            assert_eq!(Moment::parse(text).map(Moment::seconds), Some(1_700_000_000), "{text}");
+        }
+        for text in
+            ["2023-11-14T22:13:20", "2023-02-30T00:00Z", "2023-11-14", "2023-11-14T24:00Z", "-5", "nan"]
+        {
+            assert_eq!(Moment::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn dates_follow_each_other_for_five_centuries() {
+        let mut expected = Date { year: 1900, month: 1, day: 1 };
+        for days in -25_567..160_000 {
+            assert_eq!((Date::from_days(days), expected.days()), (expected, days));
+            let Date { year, month, day } = expected;
+            let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+            let lengths = [31, 28 + i64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+            expected = match day < lengths[month as usize - 1] {
+                true => Date { year, month, day: day + 1 },
+                false => Date { year: year + month / 12, month: month % 12 + 1, day: 1 },
+            };
+        }
+    }
+
+    #[test]
+    fn spans_take_units_and_refuse_nonsense() {
+        for (text, millis) in [("90", 90_000), ("1.5s", 1500), ("250ms", 250), ("5 m", 300_000)] {
+            assert_eq!(parse_span(text), Some(Duration::from_millis(millis)));
+        }
+        for text in ["", "-1", "5x", "inf", "nan", "1e30", "s"] {
+            assert_eq!(parse_span(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The one error type.
+
+use std::fmt;
+
+/// What went wrong, as one line that names the action and its cause. It never holds a password.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Box<str>,
+}
+
+/// What a caller can conclude from an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input or a setting is wrong. Nothing was done.
+    Invalid,
+    /// Redis cannot be reached, or cannot serve yet. Nothing was done, so a repeat is safe.
+    Unavailable,
+    /// The request was sent and not confirmed. Redis may have acted on it.
+    Unconfirmed,
+    /// Redis said no: a wrong password, a missing permission, no memory, an unsuitable server.
+    Refused,
+    /// Anything else, such as a file or a thread that the system would not give.
+    Other,
+}
+
+/// `Result` with stdq's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<Box<str>>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// "cannot `action`: `cause`"
+    pub(crate) fn cannot(action: &str, cause: &dyn fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, format!("cannot {action}: {cause}"))
+    }
+
+    /// Says where it happened, in front of the cause.
+    pub(crate) fn within(self, context: &dyn fmt::Display) -> Self {
+        Self::new(self.kind, format!("{context}: {self}"))
+    }
+
+    /// The sort of error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

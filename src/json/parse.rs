@@ -1,0 +1,183 @@
+//! The grammar. One scanner checks a text, steps over its values, or builds them.
+
+use super::{Error, Number, Object, Raw, Value};
+
+const MAX_DEPTH: usize = 256;
+
+/// The error is what the scanner wanted at the place where it stopped.
+type Scan<T> = Result<T, &'static str>;
+
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+    depth: usize,
+    just_opened: bool,
+}
+
+/// Checks a whole text in one pass, and shows `visit` each member if it is an object.
+pub(crate) fn scan_members<'a>(
+    text: &'a str,
+    visit: &mut dyn FnMut(Raw<'a>, Raw<'a>),
+) -> Result<Raw<'a>, Error> {
+    let mut scanner = Scanner::new(text);
+    let whole = scanner.skip_visiting(visit).and_then(|raw| match scanner.peek() {
+        None => Ok(raw),
+        Some(_) => Err("expected the end of the text"),
+    });
+    whole.map_err(|problem| Error::syntax(&text.as_bytes()[..scanner.at], problem))
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, at: 0, depth: 0, just_opened: false }
+    }
+
+    pub(super) fn skip(&mut self) -> Scan<Raw<'a>> {
+        self.skip_visiting(&mut |_, _| ())
+    }
+
+    fn skip_visiting(&mut self, visit: &mut dyn FnMut(Raw<'a>, Raw<'a>)) -> Scan<Raw<'a>> {
+        let first = self.peek();
+        let start = self.at;
+        match first {
+            Some(b'"') => self.string()?,
+            Some(b'-' | b'0'..=b'9') => self.number()?,
+            Some(b'[') => {
+                self.open()?;
+                while self.more(b']')? {
+                    self.skip()?;
+                }
+            }
+            Some(b'{') => {
+                self.open()?;
+                while self.more(b'}')? {
+                    visit(self.key()?, self.skip()?);
+                }
+            }
+            _ => {
+                let rest = &self.text[start..];
+                let word = ["true", "false", "null"].into_iter().find(|word| rest.starts_with(word));
+                self.at += word.ok_or("expected a value")?.len();
+            }
+        }
+        Ok(Raw(&self.text[start..self.at]))
+    }
+
+    pub(super) fn build(&mut self) -> Scan<Value> {
+        match self.peek() {
+            Some(b'[') => {
+                let mut items = Vec::new();
+                self.open()?;
+                while self.more(b']')? {
+                    items.push(self.build()?);
+                }
+                Ok(Value::Array(items))
+            }
+            Some(b'{') => {
+                let mut members = Vec::new();
+                self.open()?;
+                while self.more(b'}')? {
+                    members.push((self.key()?.as_str().unwrap_or_default().into(), self.build()?));
+                }
+                Ok(Value::Object(Object(members)))
+            }
+            _ => self.skip().map(|raw| match (raw.as_str(), raw.text()) {
+                (Some(text), _) => Value::String(text.into()),
+                (_, "null") => Value::Null,
+                (_, word @ ("true" | "false")) => Value::Bool(word == "true"),
+                (_, digits) => Value::Number(Number(digits.into())),
+            }),
+        }
+    }
+
+    /// Steps over an opening bracket.
+    pub(super) fn open(&mut self) -> Scan<()> {
+        if self.depth == MAX_DEPTH {
+            return Err("nested deeper than the limit of 256");
+        }
+        (self.at, self.depth, self.just_opened) = (self.at + 1, self.depth + 1, true);
+        Ok(())
+    }
+
+    /// Steps to the next item, or out through `close`.
+    pub(super) fn more(&mut self, close: u8) -> Scan<bool> {
+        let first = std::mem::take(&mut self.just_opened);
+        if self.peek() == Some(close) {
+            (self.at, self.depth) = (self.at + 1, self.depth - 1);
+            Ok(false)
+        } else if first || self.eat(b',') {
+            Ok(true)
+        } else {
+            Err(if close == b']' { "expected ',' or ']'" } else { "expected ',' or '}'" })
+        }
+    }
+
+    /// Steps over a key and its colon.
+    pub(super) fn key(&mut self) -> Scan<Raw<'a>> {
+        if self.peek() != Some(b'"') {
+            return Err("expected a key in double quotes");
+        }
+        let start = self.at;
+        self.string()?;
+        let key = Raw(&self.text[start..self.at]);
+        self.peek();
+        if self.eat(b':') { Ok(key) } else { Err("expected ':'") }
+    }
+
+    fn string(&mut self) -> Scan<()> {
+        self.at += 1;
+        loop {
+            self.eat_while(|byte| byte != b'"' && byte != b'\\' && byte >= b' ');
+            self.at += match &self.text.as_bytes()[self.at..] {
+                [b'"', ..] => break,
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => 6,
+                [b'\\', ..] => return Err("unknown escape in a string"),
+                _ => return Err("expected the string's closing quote"),
+            };
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    fn number(&mut self) -> Scan<()> {
+        self.eat(b'-');
+        if !self.eat(b'0') {
+            self.digits()?;
+        }
+        if self.eat(b'.') {
+            self.digits()?;
+        }
+        if self.eat(b'e') || self.eat(b'E') {
+            let _sign = self.eat(b'+') || self.eat(b'-');
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    fn digits(&mut self) -> Scan<()> {
+        let start = self.at;
+        self.eat_while(|byte| byte.is_ascii_digit());
+        if self.at > start { Ok(()) } else { Err("expected a digit") }
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        self.eat_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t'));
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.text.as_bytes().get(self.at) == Some(&byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn eat_while(&mut self, wanted: impl Fn(u8) -> bool) {
+        let (bytes, mut at) = (self.text.as_bytes(), self.at);
+        while at < bytes.len() && wanted(bytes[at]) {
+            at += 1;
+        }
+        self.at = at;
+    }
+}

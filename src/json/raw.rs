@@ -1,0 +1,126 @@
+//! A checked piece of JSON text, read in place without building a tree.
+
+use std::borrow::Cow;
+use std::iter::from_fn;
+
+use super::parse::{Scanner, scan_members};
+use super::{Error, FromJson, Value};
+
+/// The text of one valid JSON value. It is what [`FromJson`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Raw<'a>(pub(super) &'a str);
+
+impl<'a> Raw<'a> {
+    pub(crate) const NULL: Self = Self("null");
+
+    pub(crate) fn new(text: &'a str) -> Result<Self, Error> {
+        scan_members(text, &mut |_, _| ())
+    }
+
+    /// For text that came from a `Raw` or a `Value`, and so needs no second check.
+    pub(crate) fn trusted(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    /// The value exactly as it was written.
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    /// Reads one member of an object. A missing member reads as `null`, so it suits an `Option`.
+    ///
+    /// # Errors
+    /// If this is not an object, or the member does not fit `T`.
+    pub fn member<T: FromJson>(self, name: &str) -> Result<T, Error> {
+        if !self.is_object() {
+            return Err(Error::expected("an object", self));
+        }
+        read_optional(self.get(name)).map_err(|error| error.under(format_args!(".{name}")))
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.starts_with('[')
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// A string's content. Half a surrogate pair, which no `str` can hold, becomes U+FFFD.
+    pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        Some(if inner.as_bytes().contains(&b'\\') { unescape(inner).into() } else { inner.into() })
+    }
+
+    /// A string's content, or any other value's JSON.
+    pub(crate) fn as_word(self) -> Cow<'a, str> {
+        self.as_str().unwrap_or(self.0.into())
+    }
+
+    pub(crate) fn to_value(self) -> Value {
+        Scanner::new(self.0).build().unwrap_or_default()
+    }
+
+    /// An array's items. Any other value has none.
+    pub(crate) fn items(self) -> impl Iterator<Item = Raw<'a>> {
+        let mut scanner = self.inside(self.is_array());
+        from_fn(move || scanner.more(b']').ok()?.then(|| scanner.skip().ok())?)
+    }
+
+    /// An object's keys and values. Any other value has none.
+    pub(crate) fn members(self) -> impl Iterator<Item = (Raw<'a>, Raw<'a>)> {
+        let mut scanner = self.inside(self.is_object());
+        from_fn(move || scanner.more(b'}').ok()?.then(|| scanner.key().ok().zip(scanner.skip().ok()))?)
+    }
+
+    /// Of members with the same name the last counts, as in Ruby.
+    pub(crate) fn get(self, name: &str) -> Option<Self> {
+        self.members().filter(|(key, _)| key.as_word() == name).last().map(|(_, value)| value)
+    }
+
+    /// Follows a path of indexes and keys, such as `0.account.id`.
+    pub(crate) fn at(self, path: &str) -> Option<Self> {
+        path.split('.').try_fold(self, |raw, step| match raw.is_array() {
+            true => raw.items().nth(step.parse().ok()?),
+            false => raw.get(step),
+        })
+    }
+
+    fn inside(self, has_inside: bool) -> Scanner<'a> {
+        let mut scanner = Scanner::new(if has_inside { self.0 } else { "" });
+        if has_inside {
+            // A fresh scanner is at no depth, so this cannot fail.
+            let _ = scanner.open();
+        }
+        scanner
+    }
+}
+
+/// Reads a value that may be absent, which only a type that accepts `null` puts up with.
+pub(super) fn read_optional<T: FromJson>(raw: Option<Raw>) -> Result<T, Error> {
+    let read = T::from_json(raw.unwrap_or(Raw::NULL));
+    read.map_err(|error| if raw.is_some() { error } else { Error::new("missing".into()) })
+}
+
+fn unescape(mut rest: &str) -> String {
+    let mut out = String::with_capacity(rest.len());
+    while let Some(at) = rest.find('\\') {
+        out.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let units = from_fn(|| {
+            let (unit, length) = match rest.strip_prefix('\\')?.bytes().next()? {
+                b'u' => (u16::from_str_radix(&rest[2..6], 16).ok()?, 6),
+                b'b' => (8, 2),
+                b'f' => (12, 2),
+                b'n' => (10, 2),
+                b'r' => (13, 2),
+                b't' => (9, 2),
+                itself => (itself.into(), 2),
+            };
+            rest = &rest[length..];
+            Some(unit)
+        });
+        out.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+    }
+    out + rest
+}

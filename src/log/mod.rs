@@ -1,0 +1,174 @@
+//! Log lines, as text or JSON.
+
+mod outlet;
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use crate::clock::{Moment, Seconds};
+use crate::error::Result;
+use outlet::Outlet;
+
+/// The least serious kind of line that is logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// Also what the worker does between jobs.
+    Debug,
+    /// Also the start and end of each job.
+    #[default]
+    Info,
+    /// Failed jobs, and trouble that the worker gets over.
+    Warn,
+    /// Trouble that needs a person.
+    Error,
+    /// Nothing.
+    Off,
+}
+
+/// The shape of a log line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LogFormat {
+    /// For people. It is coloured on a terminal.
+    #[default]
+    Text,
+    /// One JSON object per line.
+    Json,
+}
+
+/// The job that a line is about.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub class: &'a str,
+    pub jid: &'a str,
+    pub elapsed: Option<Duration>,
+}
+
+pub(crate) struct Log {
+    level: LogLevel,
+    format: LogFormat,
+    colour: bool,
+    pid: String,
+    outlet: Outlet,
+}
+
+impl Log {
+    /// Logs to `sink`, or else to standard output.
+    pub(crate) fn start(
+        level: LogLevel,
+        format: LogFormat,
+        sink: Option<Box<dyn Write + Send>>,
+    ) -> Result<Self> {
+        let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let colour = sink.is_none() && std::io::stdout().is_terminal() && !plain;
+        let outlet = Outlet::start(sink.unwrap_or_else(|| Box::new(std::io::stdout())))?;
+        Ok(Self { level, format, colour, pid: std::process::id().to_string(), outlet })
+    }
+
+    pub(crate) fn debug(&self, message: fmt::Arguments) {
+        self.line(LogLevel::Debug, None, message);
+    }
+
+    pub(crate) fn info(&self, message: fmt::Arguments) {
+        self.line(LogLevel::Info, None, message);
+    }
+
+    pub(crate) fn warn(&self, message: fmt::Arguments) {
+        self.line(LogLevel::Warn, None, message);
+    }
+
+    pub(crate) fn error(&self, message: fmt::Arguments) {
+        self.line(LogLevel::Error, None, message);
+    }
+
+    pub(crate) fn line(&self, level: LogLevel, job: Option<Subject>, message: fmt::Arguments) {
+        if level < self.level {
+            return;
+        }
+        let dropped = self.outlet.append(&|line| self.compose(line, level, job, message));
+        if dropped > 0 {
+            self.warn(format_args!("{dropped} log lines were dropped: nothing was reading them"));
+        }
+    }
+
+    /// Waits, but not for long, until every line so far is written.
+    pub(crate) fn flush(&self) {
+        self.outlet.flush();
+    }
+
+    fn compose(&self, line: &mut String, level: LogLevel, job: Option<Subject>, text: fmt::Arguments) {
+        let json = self.format == LogFormat::Json;
+        let (name, label, colour) = match level {
+            LogLevel::Debug => ("debug", " DEBUG", "\x1b[2m"),
+            LogLevel::Info => ("info", " INFO ", "\x1b[32m"),
+            LogLevel::Warn => ("warn", " WARN ", "\x1b[33m"),
+            LogLevel::Error | LogLevel::Off => ("error", " ERROR", "\x1b[31m"),
+        };
+        line.push_str(if json { "{\"time\":\"" } else { "" });
+        push_time(line, Moment::now());
+        match (json, self.colour) {
+            (true, _) => line.extend(["\",\"level\":\"", name, "\""]),
+            (false, true) => line.extend([colour, label, "\x1b[0m"]),
+            (false, false) => line.push_str(label),
+        }
+        let mut field = |name: &str, quote: &str, value: &dyn Display| {
+            line.extend(if json { [",\"", name, "\":", quote] } else { [" ", name, "=", ""] });
+            let _ = write!(Escaping { out: line, json }, "{value}");
+            line.push_str(if json { quote } else { "" });
+        };
+        field("pid", "", &self.pid);
+        if let Some(Subject { class, jid, elapsed }) = job {
+            field("class", "\"", &class);
+            field("jid", "\"", &jid);
+            elapsed.inspect(|elapsed| field("elapsed", "", &Seconds(*elapsed)));
+        }
+        line.push_str(if json { ",\"message\":\"" } else { ": " });
+        let _ = Escaping { out: line, json }.write_fmt(text);
+        line.push_str(if json { "\"}\n" } else { "\n" });
+    }
+}
+
+/// By hand, because `write!` with padding would cost more than the job that the line is about.
+fn push_time(line: &mut String, now: Moment) {
+    let (date, (hour, minute, second)) = (now.date(), now.time());
+    let day = [(date.year, 4, '-'), (date.month, 2, '-'), (date.day, 2, 'T')];
+    let time = [(hour, 2, ':'), (minute, 2, ':'), (second, 2, '.'), (now.millisecond(), 3, 'Z')];
+    for (number, digits, after) in day.into_iter().chain(time) {
+        for place in &[1000, 100, 10, 1][4 - digits..] {
+            line.push(char::from(b'0' + (number as u32 / place % 10) as u8));
+        }
+        line.push(after);
+    }
+}
+
+/// Users' text, made safe for one line of a terminal.
+pub(crate) fn printable(text: &dyn Display) -> String {
+    let mut out = String::new();
+    let _ = write!(Escaping { out: &mut out, json: false }, "{text}");
+    out
+}
+
+/// Spells out whatever could end a line, steer a terminal or reorder what is shown.
+struct Escaping<'a> {
+    out: &'a mut String,
+    json: bool,
+}
+
+impl fmt::Write for Escaping<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+            return self.out.write_str(text);
+        }
+        text.chars().try_for_each(|c| match c {
+            '\n' => self.out.write_str("\\n"),
+            '\t' => self.out.write_str("\\t"),
+            '"' | '\\' if self.json => write!(self.out, "\\{c}"),
+            '\0'..' ' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(self.out, "\\u{:04x}", u32::from(c))
+            }
+            _ => self.out.write_char(c),
+        })
+    }
+}

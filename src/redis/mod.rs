@@ -1,0 +1,15 @@
+//! A small Redis client. It knows nothing of jobs.
+
+mod connection;
+mod dial;
+pub(crate) mod resp;
+mod script;
+mod sentinel;
+pub(crate) mod url;
+
+pub(crate) use connection::Connection;
+pub use dial::Stream;
+pub(crate) use dial::{Connector, Server};
+pub(crate) use resp::{Command, Reply, Word};
+pub(crate) use script::Script;
+pub(crate) use url::Url;

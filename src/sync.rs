@@ -1,0 +1,77 @@
+//! Threads and locks, in the few forms that stdq uses.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+
+/// Users' code never runs under these locks, so a poisoned one still guards sound data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits until `ready` says so or the time is up, whichever is first.
+pub(crate) fn wait_for<'a, T>(
+    changed: &Condvar,
+    guard: MutexGuard<'a, T>,
+    timeout: Duration,
+    ready: &dyn Fn(&T) -> bool,
+) -> MutexGuard<'a, T> {
+    let waited = changed.wait_timeout_while(guard, timeout, |state| !ready(state));
+    waited.unwrap_or_else(PoisonError::into_inner).0
+}
+
+/// The body is boxed so that the binary holds one copy of the spawning code.
+pub(crate) fn spawn(name: &str, body: Box<dyn FnOnce() + Send>) -> Result<JoinHandle<()>> {
+    let spawned = Builder::new().name(name.to_owned()).spawn(body);
+    spawned.map_err(|cause| Error::cannot("start a thread", &cause))
+}
+
+/// What a background loop sleeps on: it can be rung for an early turn, or closed for good.
+#[derive(Default)]
+pub(crate) struct Bell {
+    state: Mutex<Chime>,
+    changed: Condvar,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(crate) enum Chime {
+    #[default]
+    Silent,
+    Rung,
+    Closed,
+}
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        self.raise(Chime::Rung);
+    }
+
+    pub(crate) fn close(&self) {
+        self.raise(Chime::Closed);
+    }
+
+    fn raise(&self, chime: Chime) {
+        let mut state = lock(&self.state);
+        if *state < chime {
+            *state = chime;
+            self.changed.notify_all();
+        }
+    }
+
+    pub(crate) fn peek(&self) -> Chime {
+        *lock(&self.state)
+    }
+
+    /// Sleeps, and says what ended the sleep. A ring is heard once, even if it came earlier.
+    pub(crate) fn wait(&self, timeout: Duration) -> Chime {
+        let sounded = |chime: &Chime| *chime != Chime::Silent;
+        let mut state = wait_for(&self.changed, lock(&self.state), timeout, &sounded);
+        let heard = *state;
+        if heard == Chime::Rung {
+            *state = Chime::Silent;
+        }
+        heard
+    }
+}

@@ -1,0 +1,16 @@
+//! The few libc calls that `std` lacks, each behind a safe function. No other module is unsafe.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod host;
+pub(crate) mod io;
+pub(crate) mod signal;
+#[cfg(feature = "cli")]
+pub(crate) mod terminal;
+
+const LINUX: bool = cfg!(target_os = "linux");
+
+/// Turns libc's "-1 and errno" into a `Result`.
+fn check(status: std::ffi::c_int) -> std::io::Result<std::ffi::c_int> {
+    if status == -1 { Err(std::io::Error::last_os_error()) } else { Ok(status) }
+}

@@ -1,0 +1,76 @@
+//! Signals, turned into bytes on a socket so that ordinary code handles them.
+
+use std::ffi::c_int;
+use std::io::{self, Read};
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use super::LINUX;
+
+unsafe extern "C" {
+    fn signal(number: c_int, handler: usize) -> usize;
+    fn write(fd: c_int, bytes: *const u8, count: usize) -> isize;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Signal(pub(super) u8);
+
+impl Signal {
+    pub(crate) const HUP: Self = Self(1);
+    pub(crate) const INT: Self = Self(2);
+    pub(crate) const QUIT: Self = Self(3);
+    pub(crate) const TERM: Self = Self(15);
+    pub(crate) const TTIN: Self = Self(21);
+    pub(crate) const USR1: Self = Self(if LINUX { 10 } else { 30 });
+    pub(crate) const USR2: Self = Self(if LINUX { 12 } else { 31 });
+    pub(crate) const CONT: Self = Self(if LINUX { 18 } else { 19 });
+    pub(crate) const TSTP: Self = Self(if LINUX { 20 } else { 18 });
+
+    /// Those that steer a worker or a swarm.
+    pub(crate) const CONTROL: [Self; 9] = [
+        Self::HUP,
+        Self::INT,
+        Self::QUIT,
+        Self::TERM,
+        Self::TTIN,
+        Self::USR1,
+        Self::USR2,
+        Self::CONT,
+        Self::TSTP,
+    ];
+}
+
+static OUTLET: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn forward(number: c_int) {
+    let byte = number as u8;
+    // SAFETY: `write` may be called in a signal handler, and reads one byte that is alive.
+    unsafe { write(OUTLET.load(Ordering::Relaxed), &byte, 1) };
+}
+
+/// The signals that this process caught, in order. The newest listener gets them all.
+pub(crate) struct Signals(UnixStream);
+
+impl Signals {
+    pub(crate) fn catch(signals: &[Signal]) -> io::Result<Self> {
+        let (inlet, outlet) = UnixStream::pair()?;
+        // A flood of signals must not block the thread that they interrupt.
+        outlet.set_nonblocking(true)?;
+        OUTLET.store(outlet.into_raw_fd(), Ordering::Relaxed);
+        for caught in signals {
+            // SAFETY: `forward` has the C signature of a handler, and is safe to run at any time.
+            unsafe { signal(caught.0.into(), forward as extern "C" fn(c_int) as usize) };
+        }
+        Ok(Self(inlet))
+    }
+}
+
+impl Iterator for Signals {
+    type Item = Signal;
+
+    fn next(&mut self) -> Option<Signal> {
+        let mut byte = [0];
+        self.0.read_exact(&mut byte).ok().map(|()| Signal(byte[0]))
+    }
+}
