@@ -1,0 +1,1 @@
+//! Looking at and changing queues, sets and workers.

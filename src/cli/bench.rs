@@ -1,0 +1,3 @@
+//! `stdq bench`
+
+pub(super) const COMMANDS: &[super::Command] = &[];

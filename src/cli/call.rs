@@ -1,0 +1,100 @@
+//! One call of a command. Flags beat the environment, which beats the config file.
+
+use super::config::Node;
+use super::flags::{Flag, Given};
+use super::setting::{Origin, Setting};
+use super::{commands, jobs};
+use crate::client::Client;
+use crate::error::Result;
+use crate::handler::Registry;
+use crate::job::Format;
+use crate::redis::Url;
+
+/// The config file's sections, which no flag stands for.
+const SECTIONS: &[&str] = &[
+    "jobs",
+    #[cfg(feature = "cron")]
+    "cron",
+    #[cfg(feature = "process")]
+    "groups",
+];
+
+pub(super) struct Call {
+    pub given: Given,
+    pub config: Node,
+    /// The handlers that are built in.
+    pub registry: Registry,
+}
+
+impl Call {
+    pub(super) fn new(given: Given, registry: Registry) -> Result<Self> {
+        let path = given.flags.iter().rfind(|(name, _)| *name == "config").map(|(_, path)| *path);
+        let keys = commands().flat_map(|command| command.all_flags()).filter_map(|flag| flag.key);
+        let keys: Vec<_> = keys.chain(SECTIONS.iter().copied()).collect();
+        let config = Node::load(path)?.only(&keys)?;
+        jobs::check(config)?;
+        Ok(Self { given, config, registry })
+    }
+
+    /// Every value of a flag, from the first place that gives any.
+    pub(super) fn all(&self, name: &str) -> Result<Vec<Setting>> {
+        let Some(flag) = self.given.command.all_flags().find(|flag| flag.name == name) else {
+            return Ok(Vec::new());
+        };
+        let given = self.given.flags.iter().filter(|(given, _)| *given == name);
+        let given: Vec<_> = given.map(|&(name, text)| Setting { text, origin: Origin::Flag(name) }).collect();
+        match flag.env.and_then(from_env) {
+            _ if !given.is_empty() => Ok(given),
+            Some(setting) => Ok(vec![setting]),
+            None => self.in_file(flag),
+        }
+    }
+
+    /// A flag's last value, read with one of `Setting`'s methods.
+    pub(super) fn read<T>(&self, name: &str, read: fn(Setting) -> Result<T>) -> Result<Option<T>> {
+        self.last(name)?.map(read).transpose()
+    }
+
+    pub(super) fn text(&self, name: &str) -> Result<Option<&'static str>> {
+        self.read(name, |setting| Ok(setting.text))
+    }
+
+    pub(super) fn is_on(&self, name: &str) -> Result<bool> {
+        Ok(self.read(name, Setting::switch)? == Some(true))
+    }
+
+    pub(super) fn client(&self) -> Result<Client> {
+        let formats =
+            |format: Setting| format.choice(&[("sidekiq", Format::Sidekiq), ("resque", Format::Resque)]);
+        let mut client = Client::builder().format(self.read("format", formats)?.unwrap_or_default());
+        if let Some(url) = self.last("redis")? {
+            Url::parse(url.text).map_err(|error| error.within(&url.origin))?;
+            client = client.url(url.text);
+        }
+        if let Some(prefix) = self.text("namespace")? {
+            client = client.namespace(prefix);
+        }
+        if let Some(span) = self.read("redis-timeout", Setting::span)? {
+            client = client.timeout(span);
+        }
+        client.wait_for_replicas(self.read("wait-for-replicas", Setting::number)?.unwrap_or(0)).build()
+    }
+
+    fn last(&self, name: &str) -> Result<Option<Setting>> {
+        let mut all = self.all(name)?;
+        match all[..] {
+            [Setting { origin: Origin::File(node), .. }, _, ..] => Err(node.wrong("expected a single value")),
+            _ => Ok(all.pop()),
+        }
+    }
+
+    fn in_file(&self, flag: &Flag) -> Result<Vec<Setting>> {
+        let node = flag.key.and_then(|key| self.config.get(key));
+        node.into_iter().flat_map(Node::items).map(Node::setting).collect()
+    }
+}
+
+pub(super) fn from_env(variable: &'static str) -> Option<Setting> {
+    let text = std::env::var(variable).ok().filter(|text| !text.is_empty())?;
+    Some(Setting { text: text.leak(), origin: Origin::Env(variable) })
+}

@@ -1,0 +1,152 @@
+//! Flags, and reading a command line.
+
+use super::{Command, commands, help};
+use crate::error::{Error, Result};
+
+/// One flag, and the other ways to give its setting.
+#[derive(Clone, Copy)]
+pub(super) struct Flag {
+    pub name: &'static str,
+    /// What its value stands for. It is empty for a switch.
+    pub value: &'static str,
+    pub help: &'static str,
+    pub short: Option<char>,
+    pub env: Option<&'static str>,
+    /// Its key in the config file.
+    pub key: Option<&'static str>,
+}
+
+impl Flag {
+    pub(super) const fn new(name: &'static str, value: &'static str, help: &'static str) -> Self {
+        Self { name, value, help, short: None, env: None, key: None }
+    }
+
+    pub(super) const fn short(self, letter: char) -> Self {
+        Self { short: Some(letter), ..self }
+    }
+
+    pub(super) const fn env(self, variable: &'static str) -> Self {
+        Self { env: Some(variable), ..self }
+    }
+
+    pub(super) const fn key(self, key: &'static str) -> Self {
+        Self { key: Some(key), ..self }
+    }
+}
+
+pub(super) const EVERYWHERE: &[Flag] = &[
+    Flag::new("config", "FILE", "the config file (stdq.json, if there is one)").short('C'),
+    Flag::new("redis", "URL", "where Redis is (redis://127.0.0.1:6379)").env("REDIS_URL").key("redis"),
+    Flag::new("format", "sidekiq|resque", "whose keys and payloads to use (sidekiq)").key("format"),
+    Flag::new("namespace", "PREFIX", "a prefix for every key (none, or resque with Resque)").key("namespace"),
+    Flag::new("redis-timeout", "SECONDS", "the limit on each call to Redis (5)").key("redis_timeout"),
+    Flag::new("wait-for-replicas", "N", "how many replicas must confirm a push (0)").key("wait_for_replicas"),
+];
+
+pub(super) enum Line {
+    Help(Option<&'static Command>),
+    Version,
+    Run(Given),
+}
+
+/// A command line that names a command, and only flags that it has.
+pub(super) struct Given {
+    pub command: &'static Command,
+    /// Each flag's name and value. A switch has the value `true` unless it says otherwise.
+    pub flags: Vec<(&'static str, &'static str)>,
+    pub words: Vec<&'static str>,
+}
+
+impl Command {
+    pub(super) fn all_flags(&self) -> impl Iterator<Item = &'static Flag> + Clone + use<> {
+        self.flags.iter().copied().flatten().chain(EVERYWHERE)
+    }
+}
+
+/// Takes `-c 5`, `-c5`, `-vc5`, `--concurrency 5` and `--concurrency=5`. The flags that every
+/// command has may come before its name.
+pub(super) fn parse(line: Vec<&'static str>) -> Result<Line> {
+    let (mut command, mut flags, mut words) = (None::<&'static Command>, Vec::new(), Vec::new());
+    let (mut line, mut wants_help) = (line.into_iter(), false);
+    while let Some(word) = line.next() {
+        match (word, command) {
+            ("-h" | "--help", _) | ("help", None) => wants_help = true,
+            ("-V" | "--version", _) => return Ok(Line::Version),
+            ("--", Some(_)) => words.extend(&mut line),
+            _ if word.starts_with('-') && word != "-" => read_flags(word, &mut line, command, &mut flags)?,
+            (_, Some(_)) => words.push(word),
+            (_, None) => command = Some(find_command(word)?),
+        }
+    }
+    match command {
+        _ if wants_help => Ok(Line::Help(command)),
+        None => Err(Error::invalid(format!("name a command; `{} --help` lists them", help::program()))),
+        Some(command) if command.words.is_empty() && !words.is_empty() => {
+            Err(Error::invalid(format!("{} takes only flags, not {}", command.name, words[0])))
+        }
+        Some(command) => Ok(Line::Run(Given { command, flags, words })),
+    }
+}
+
+fn find_command(name: &str) -> Result<&'static Command> {
+    commands().find(|command| command.name == name).ok_or_else(|| {
+        let nearest = nearest(name, &mut commands().map(|command| command.name));
+        Error::invalid(format!("there is no command {name}; the nearest is {nearest}"))
+    })
+}
+
+fn read_flags(
+    word: &'static str,
+    line: &mut dyn Iterator<Item = &'static str>,
+    command: Option<&'static Command>,
+    flags: &mut Vec<(&'static str, &'static str)>,
+) -> Result<()> {
+    let known = command.map_or(&[][..], |command| command.flags).iter().copied().flatten().chain(EVERYWHERE);
+    let unknown = |shown: &str| {
+        let nearest = nearest(shown.trim_start_matches('-'), &mut known.clone().map(|flag| flag.name));
+        let (program, name) = (help::program(), command.map_or("COMMAND", |command| command.name));
+        Error::invalid(match shown.starts_with("--") && command.is_some() {
+            true => format!("there is no flag {shown}; the nearest is --{nearest}"),
+            false => format!("there is no flag {shown} here; see `{program} {name} --help`"),
+        })
+    };
+    let mut add = |flag: &Flag, attached: Option<&'static str>| {
+        let value =
+            if flag.value.is_empty() { attached.or(Some("true")) } else { attached.or_else(|| line.next()) };
+        let missing =
+            || Error::invalid(format!("--{0} needs a value, as in --{0} {1}", flag.name, flag.value));
+        value.map(|value| flags.push((flag.name, value))).ok_or_else(missing)
+    };
+    if let Some(long) = word.strip_prefix("--") {
+        let (name, attached) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        let flag =
+            known.clone().find(|flag| flag.name == name).ok_or_else(|| unknown(&word[..name.len() + 2]))?;
+        return add(flag, attached);
+    }
+    let mut letters = word[1..].chars();
+    while let Some(letter) = letters.next() {
+        let flag = known.clone().find(|flag| flag.short == Some(letter));
+        let (flag, rest) = (flag.ok_or_else(|| unknown(&format!("-{letter}")))?, letters.as_str());
+        if !flag.value.is_empty() {
+            return add(flag, (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest)));
+        }
+        add(flag, None)?;
+    }
+    Ok(())
+}
+
+/// The candidate that takes the fewest edits to become `word`.
+pub(super) fn nearest<'a>(word: &str, candidates: &mut dyn Iterator<Item = &'a str>) -> &'a str {
+    let edits = |candidate: &&str| {
+        let mut row: Vec<usize> = (0..=candidate.len()).collect();
+        for (count, letter) in word.bytes().take(64).enumerate() {
+            let mut diagonal = std::mem::replace(&mut row[0], count + 1);
+            for (index, other) in candidate.bytes().enumerate() {
+                let best = (diagonal + usize::from(letter != other)).min(row[index].min(row[index + 1]) + 1);
+                diagonal = std::mem::replace(&mut row[index + 1], best);
+            }
+        }
+        (!candidate.starts_with(word), row[candidate.len()])
+    };
+    candidates.min_by_key(edits).unwrap_or_default()
+}

@@ -1,0 +1,92 @@
+//! The `stdq` command line.
+
+mod call;
+pub(crate) mod config;
+mod flags;
+mod help;
+mod jobs;
+mod operate;
+mod output;
+mod push;
+mod setting;
+mod work;
+
+#[cfg(feature = "process")]
+mod bench;
+#[cfg(feature = "cron")]
+mod cron;
+#[cfg(feature = "process")]
+mod programs;
+#[cfg(feature = "process")]
+mod swarm;
+#[cfg(feature = "web")]
+mod web;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::{Handlers, Registry};
+use crate::log::printable;
+use call::Call;
+use flags::Flag;
+
+/// One subcommand.
+struct Command {
+    name: &'static str,
+    /// What follows the name, other than flags. If it is empty, no other word is accepted.
+    words: &'static str,
+    /// Its first line is the summary.
+    about: &'static str,
+    example: &'static str,
+    /// Besides `flags::EVERYWHERE`.
+    flags: &'static [&'static [Flag]],
+    run: fn(Call) -> Result<()>,
+}
+
+const COMMANDS: &[&[Command]] = &[
+    &[work::COMMAND],
+    #[cfg(feature = "process")]
+    swarm::COMMANDS,
+    &[push::COMMAND],
+    operate::COMMANDS,
+    #[cfg(feature = "cron")]
+    cron::COMMANDS,
+    #[cfg(feature = "web")]
+    web::COMMANDS,
+    #[cfg(feature = "process")]
+    bench::COMMANDS,
+];
+
+fn commands() -> impl Iterator<Item = &'static Command> {
+    COMMANDS.iter().copied().flatten()
+}
+
+/// Runs the whole `stdq` command line, with these handlers built in. Return its result from
+/// `main` at once: after `work`, jobs that ignored the shutdown have been put back, and their
+/// threads must end with the process.
+///
+/// ```no_run
+/// use stdq::{Handlers, Job};
+///
+/// const GREET: Job<String> = Job::new("GreetJob");
+///
+/// fn main() -> std::process::ExitCode {
+///     stdq::cli::main(Handlers::new(()).on(&GREET, |_, cx, name| Ok(cx.log(format!("hello, {name}")))))
+/// }
+/// ```
+pub fn main<S>(handlers: Handlers<S>) -> ExitCode {
+    let Err(error) = run(handlers.registry) else { return ExitCode::SUCCESS };
+    let _ = writeln!(std::io::stderr(), "{}: {}", help::program(), printable(&error));
+    ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 1 })
+}
+
+fn run(registry: Registry) -> Result<()> {
+    let words = std::env::args_os().skip(1).map(|word| word.into_string().map(|word| &*word.leak()));
+    let words = words.collect::<Result<_, _>>().map_err(|_| Error::invalid("an argument is not UTF-8"))?;
+    match flags::parse(words)? {
+        flags::Line::Help(command) => output::print(&command.map_or_else(help::overview, help::of)),
+        flags::Line::Version => output::print(concat!("stdq ", env!("CARGO_PKG_VERSION"), "\n")),
+        flags::Line::Run(given) => (given.command.run)(Call::new(given, registry)?),
+    }
+}

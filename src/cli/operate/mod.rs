@@ -1,0 +1,3 @@
+//! The commands that look at and change jobs, queues and workers.
+
+pub(super) const COMMANDS: &[super::Command] = &[];

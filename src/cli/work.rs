@@ -1,0 +1,129 @@
+//! `stdq work`
+
+use super::call::{Call, from_env};
+use super::flags::Flag;
+use super::setting::Setting;
+use super::{Command, jobs};
+use crate::error::{Error, Result};
+use crate::job::Format;
+use crate::log::{LogFormat, LogLevel};
+use crate::store::Queue;
+use crate::worker::{Settings, Worker};
+
+pub(super) const COMMAND: Command = Command {
+    name: "work",
+    words: "",
+    about: "Run jobs",
+    example: "work -c 10 -q critical,3 -q default --job 'ResizeJob=./resize {0} {1}'",
+    flags: FLAGS,
+    run,
+};
+
+pub(super) const FLAGS: &[&[Flag]] = &[
+    &[
+        Flag::new("concurrency", "THREADS", "how many jobs run at once (5)").short('c').key("concurrency"),
+        Flag::new("queue", "NAME[,WEIGHT]", "a queue to serve; repeat it (the jobs' own)")
+            .short('q')
+            .key("queues"),
+        Flag::new("timeout", "SECONDS", "how long a shutdown waits for jobs (25)").short('t').key("timeout"),
+        Flag::new("tag", "TAG", "a label for dashboards").short('g').key("tag"),
+        Flag::new("verbose", "", "log at the level debug").short('v').key("verbose"),
+        Flag::new("log-level", "LEVEL", "debug, info, warn, error or off (info)").key("log_level"),
+        Flag::new("log-format", "text|json", "the shape of log lines (text)").key("log_format"),
+        Flag::new("lease", "SECONDS", "how long until a dead worker's jobs are recovered (30)").key("lease"),
+        Flag::new("prefetch", "N", "the most short jobs to fetch ahead (256)").key("prefetch"),
+        Flag::new("tokens", "N", "how many fetches may be under way at once (2)").key("tokens"),
+        Flag::new("no-scheduler", "", "leave due jobs for other workers to enqueue").key("no_scheduler"),
+        Flag::new("dead-max-jobs", "N", "how many jobs the dead set keeps (10000)").key("dead_max_jobs"),
+        Flag::new("dead-max-age", "TIME", "how long the dead set keeps a job (180d)").key("dead_max_age"),
+        Flag::new("until-empty", "", "exit once no job is queued, due or running"),
+    ],
+    #[cfg(feature = "process")]
+    super::programs::FLAGS,
+    #[cfg(feature = "web")]
+    super::web::WORK_FLAGS,
+];
+
+fn run(call: Call) -> Result<()> {
+    worker(call)?.start().map(|worker| worker.wait())
+}
+
+/// The worker that a call describes, checked but not started.
+pub(super) fn worker(mut call: Call) -> Result<Worker> {
+    #[cfg(feature = "process")]
+    super::swarm::join_group(&mut call)?;
+    let client = call.client()?;
+    let settings = settings(&call, client.format())?;
+    for job in jobs::sections(call.config)? {
+        if let Some(index) = call.registry.position(job.name()) {
+            call.registry.handlers[index].options = call.options(job.name())?;
+        }
+    }
+    #[cfg(feature = "process")]
+    super::programs::register(&mut call)?;
+
+    let duties = [
+        #[cfg(feature = "cron")]
+        super::cron::duty(&call)?,
+        #[cfg(feature = "web")]
+        super::web::duty(&call)?,
+        None,
+    ];
+    let mut worker = Worker::assemble(client, call.registry, settings);
+    worker.duties.extend(duties.into_iter().flatten());
+    if worker.registry.handlers.is_empty() && worker.duties.is_empty() {
+        let cure = "give --job 'CLASS=PROGRAM', or a \"command\" under \"jobs\" in stdq.json";
+        return Err(Error::invalid(format!("there is no job to run; {cure}")));
+    }
+    worker.check().map(|()| worker)
+}
+
+fn settings(call: &Call, format: Format) -> Result<Settings> {
+    use LogLevel::{Debug, Error, Info, Off, Warn};
+    const LEVELS: [(&str, LogLevel); 5] =
+        [("debug", Debug), ("info", Info), ("warn", Warn), ("error", Error), ("off", Off)];
+    const FORMATS: [(&str, LogFormat); 2] = [("text", LogFormat::Text), ("json", LogFormat::Json)];
+
+    let mut settings = Settings { handle_signals: true, owns_process: true, ..Settings::default() };
+    let Settings { concurrency, tokens, prefetch, lease, shutdown_timeout, dead_limits, .. } = &mut settings;
+    for (name, count) in [("concurrency", concurrency), ("tokens", tokens), ("prefetch", prefetch)] {
+        *count = call.read(name, Setting::count)?.unwrap_or(*count);
+    }
+    for (name, span) in
+        [("lease", lease), ("timeout", shutdown_timeout), ("dead-max-age", &mut dead_limits.age)]
+    {
+        *span = call.read(name, Setting::span)?.unwrap_or(*span);
+    }
+    dead_limits.jobs = call.read("dead-max-jobs", Setting::number)?.unwrap_or(dead_limits.jobs);
+    let level = call.read("log-level", |level| level.choice(&LEVELS))?.unwrap_or_default();
+    Ok(Settings {
+        queues: queues(call, format)?,
+        tag: call.text("tag")?.unwrap_or_default().to_owned(),
+        scheduler: !call.is_on("no-scheduler")?,
+        until_empty: call.is_on("until-empty")?,
+        log_level: if call.is_on("verbose")? { Debug } else { level },
+        log_format: call.read("log-format", |format| format.choice(&FORMATS))?.unwrap_or_default(),
+        ..settings
+    })
+}
+
+/// Reads both Sidekiq's `critical,3` and Resque's `critical,default`.
+fn queues(call: &Call, format: Format) -> Result<Vec<Queue>> {
+    let has_flag = call.given.flags.iter().any(|(name, _)| *name == "queue");
+    let resque =
+        (format == Format::Resque && !has_flag).then(|| from_env("QUEUES").or_else(|| from_env("QUEUE")));
+    let mut queues = Vec::<Queue>::new();
+    for list in resque.flatten().map_or_else(|| call.all("queue"), |list| Ok(vec![list]))? {
+        for (index, word) in list.text.split(',').map(str::trim).enumerate() {
+            let is_weight = index > 0 && word.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+            match (queues.last_mut(), word.parse()) {
+                (Some(queue), Ok(weight)) if is_weight => queue.weight = weight,
+                _ if word.is_empty() || (is_weight && word.parse::<f64>().is_ok()) => {
+                    return Err(list.expected("a name, or a name and a whole weight such as critical,3"));
+                }
+                _ => queues.push(Queue { name: word.into(), weight: 0 }),
+            }
+        }
+    }
+    Ok(queues)
+}

@@ -1,0 +1,230 @@
+//! Pushing jobs.
+
+mod builder;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::ClientBuilder;
+
+use crate::error::{Error, Result};
+use crate::job::{Batch, BatchStatus, Entry, Format, Opening, Request};
+use crate::store::Store;
+
+/// Of a bulk push, this many jobs or bytes go in one call.
+const CHUNK_JOBS: usize = 1000;
+const CHUNK_BYTES: usize = 1024 * 1024;
+const MAX_BATCH: usize = 100_000;
+
+type Middleware = Box<dyn Fn(Request) -> Option<Request> + Send + Sync>;
+
+/// Pushes jobs. Clones are cheap and share a pool of connections, which open on first use.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use stdq::{Client, Job};
+///
+/// const RESIZE: Job<(String, u32)> = Job::new("ResizeJob");
+///
+/// let client = Client::from_env()?;
+/// client.push(RESIZE.with(("a.png".into(), 640)).delay(Duration::from_secs(60)))?;
+/// client.push_all([320, 1280].map(|width| RESIZE.with(("a.png".into(), width))))?;
+/// # Ok::<(), stdq::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    replicas: u32,
+    middleware: Vec<Middleware>,
+    stand_in: Option<Arc<dyn StandIn>>,
+}
+
+/// Takes Redis's place in a test.
+pub(crate) trait StandIn: Send + Sync {
+    fn push(&self, entries: &[Entry], batch: Option<&Opening>) -> Result<Vec<Option<String>>>;
+    fn batch(&self, id: &str) -> Option<BatchStatus>;
+}
+
+/// What a push did with a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pushed {
+    /// Redis has it, under this jid. With Resque, whose payloads have none, the jid is empty.
+    Accepted(String),
+    /// It is unique, and the equal job with this jid is under way.
+    Duplicate(String),
+    /// A [middleware](ClientBuilder::middleware) stopped it.
+    Stopped,
+}
+
+impl Pushed {
+    /// The jid of the job, or of the one that it duplicates.
+    pub fn jid(&self) -> Option<&str> {
+        match self {
+            Self::Accepted(jid) | Self::Duplicate(jid) if !jid.is_empty() => Some(jid),
+            _ => None,
+        }
+    }
+
+    /// Whether an equal unique job was under way.
+    pub fn is_duplicate(&self) -> bool {
+        matches!(self, Self::Duplicate(_))
+    }
+}
+
+impl Client {
+    /// A client for the Redis at `url`, in Sidekiq's format.
+    ///
+    /// # Errors
+    /// If the URL is wrong.
+    pub fn new(url: &str) -> Result<Self> {
+        Self::builder().url(url).build()
+    }
+
+    /// A client for `REDIS_URL`, or else for `redis://127.0.0.1:6379`.
+    ///
+    /// # Errors
+    /// If the URL is wrong.
+    pub fn from_env() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// For a client with other settings.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// Pushes one job.
+    ///
+    /// # Errors
+    /// Only after [`Unconfirmed`](crate::ErrorKind::Unconfirmed) may Redis have the job.
+    pub fn push(&self, request: Request) -> Result<Pushed> {
+        self.push_all([request]).map(|mut pushed| pushed.pop().unwrap_or(Pushed::Stopped))
+    }
+
+    /// Pushes many jobs, a thousand to a call. The results are in the same order.
+    ///
+    /// # Errors
+    /// It stops at the first error, which says how many jobs came before the call that failed.
+    pub fn push_all(&self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<Pushed>> {
+        self.push_chunks(&mut requests.into_iter())
+    }
+
+    /// Pushes a batch and its first members, at most 100,000 of them, in one atomic call.
+    ///
+    /// # Errors
+    /// As for [`push`](Self::push); if the batch's parent does not exist; or with Resque's format.
+    pub fn push_batch(
+        &self,
+        batch: Batch,
+        members: impl IntoIterator<Item = Request>,
+    ) -> Result<Vec<Pushed>> {
+        self.push_members(batch, &mut members.into_iter())
+    }
+
+    /// A batch's progress, or `None` if it does not exist or has expired.
+    ///
+    /// # Errors
+    /// If Redis cannot be asked.
+    pub fn batch(&self, id: &str) -> Result<Option<BatchStatus>> {
+        self.0.stand_in.as_ref().map_or_else(|| self.store().batch(id), |stand_in| Ok(stand_in.batch(id)))
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub(crate) fn format(&self) -> Format {
+        self.store().keys.format
+    }
+
+    /// `None` if a middleware stopped it.
+    pub(crate) fn prepare(&self, request: Request) -> Result<Option<Entry>> {
+        let request = self.0.middleware.iter().try_fold(request, |request, step| step(request));
+        request.map(|request| request.encode(self.format(), self.store().clock.now())).transpose()
+    }
+
+    fn push_chunks(&self, requests: &mut dyn Iterator<Item = Request>) -> Result<Vec<Pushed>> {
+        let mut pushed = Vec::new();
+        loop {
+            let (mut jobs, mut bytes) = (0, 0);
+            let mut is_full = |entry: &Entry| {
+                (jobs, bytes) = (jobs + 1, bytes + entry.payload.text().len());
+                jobs == CHUNK_JOBS || bytes >= CHUNK_BYTES
+            };
+            match self.push_once(requests, None, &mut is_full) {
+                Ok(chunk) if chunk.is_empty() => return Ok(pushed),
+                Ok(chunk) => pushed.extend(chunk),
+                Err(error) if pushed.is_empty() => return Err(error),
+                Err(error) => return Err(error.within(&format_args!("after {} jobs", pushed.len()))),
+            }
+        }
+    }
+
+    fn push_members(&self, batch: Batch, members: &mut dyn Iterator<Item = Request>) -> Result<Vec<Pushed>> {
+        let Batch { mut opening, on_complete, on_success } = batch;
+        if self.format() == Format::Resque {
+            return Err(Error::invalid("Resque's format cannot carry batches"));
+        }
+        let callback = |request: Option<Request>| {
+            let in_parent =
+                |request| opening.parent.iter().fold(request, |request, id| Request::batch(request, id));
+            match request.map(in_parent).map(|request| self.prepare(request)).transpose()?.flatten() {
+                Some(entry) if entry.at.is_some() || entry.lock_for.is_some() => {
+                    Err(Error::invalid("a batch's callback cannot be delayed or unique"))
+                }
+                entry => Ok(entry),
+            }
+        };
+        (opening.on_complete, opening.on_success) = (callback(on_complete)?, callback(on_success)?);
+        let members: Vec<_> = members.take(MAX_BATCH + 1).collect();
+        if members.len() > MAX_BATCH {
+            return Err(Error::invalid(
+                "a batch starts with at most 100,000 jobs; let its jobs add the rest",
+            ));
+        }
+        let mut members = members.into_iter().map(|member| member.batch(&opening.id));
+        self.push_once(&mut members, Some(&opening), &mut |_| false)
+    }
+
+    /// Takes requests until `is_full` says so, and pushes them in one call.
+    fn push_once(
+        &self,
+        requests: &mut dyn Iterator<Item = Request>,
+        batch: Option<&Opening>,
+        is_full: &mut dyn FnMut(&Entry) -> bool,
+    ) -> Result<Vec<Pushed>> {
+        let (mut entries, mut pushed) = (Vec::new(), Vec::new());
+        for request in requests {
+            let Some(entry) = self.prepare(request)? else {
+                pushed.push(Pushed::Stopped);
+                continue;
+            };
+            pushed.push(Pushed::Accepted(entry.payload.jid().to_owned()));
+            entries.push(entry);
+            if entries.last().is_some_and(&mut *is_full) {
+                break;
+            }
+        }
+        let duplicates = match &self.0.stand_in {
+            _ if entries.is_empty() && batch.is_none() => Vec::new(),
+            Some(stand_in) => stand_in.push(&entries, batch)?,
+            None => {
+                self.store().push(&entries, batch, self.0.replicas).map_err(|e| e.within(&"cannot push"))?
+            }
+        };
+        let sent = pushed.iter_mut().filter(|pushed| **pushed != Pushed::Stopped);
+        for (pushed, duplicate) in sent.zip(duplicates) {
+            duplicate.into_iter().for_each(|jid| *pushed = Pushed::Duplicate(jid));
+        }
+        Ok(pushed)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.store().server.url)
+    }
+}

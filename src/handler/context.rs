@@ -1,0 +1,227 @@
+//! What a running job can see and do.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::job::{Args, Failure, Options, Payload, field};
+use crate::json::{FromJson, Raw, ToJson, Value};
+use crate::log::{LogLevel, Subject};
+use crate::sync::lock;
+
+/// What runs a job: a worker, a forked child, or a test.
+pub(crate) trait Host: Sync {
+    /// Whether the job has been told to leave for this reason.
+    fn wants(&self, reason: Reason) -> bool;
+    /// Stores the job's cursor, so that it survives a crash.
+    fn save(&self, cursor: &Value) -> Result<()>;
+    fn log(&self, level: LogLevel, subject: Subject, message: fmt::Arguments);
+}
+
+/// Why a job should leave early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    /// The worker is stopping, and still gives its jobs time.
+    Shutdown,
+    /// That time is up.
+    Deadline,
+    Timeout,
+    /// An operator deleted the job.
+    Cancel,
+    /// USR1, which only processes heed.
+    Kill,
+}
+
+/// The job that is running, for its handler, middleware and hooks.
+pub struct Context<'a> {
+    pub(crate) payload: &'a Payload,
+    pub(crate) options: &'a Options,
+    pub(crate) host: &'a dyn Host,
+    pub(crate) started: Instant,
+    queue: &'a str,
+    client: &'a Client,
+    pub(super) progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// What a checkpoint last told the job.
+    pub interrupted: Option<Reason>,
+    pub cursor: Option<Value>,
+}
+
+/// From [`Context::checkpoint`]: the job should return now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interrupted(Reason);
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        payload: &'a Payload,
+        queue: &'a str,
+        options: &'a Options,
+        client: &'a Client,
+        host: &'a dyn Host,
+    ) -> Self {
+        Self { payload, options, host, started: Instant::now(), queue, client, progress: Mutex::default() }
+    }
+
+    /// The job's id.
+    pub fn jid(&self) -> &str {
+        self.payload.jid()
+    }
+
+    /// The job's class. For an Active Job it is the inner class.
+    pub fn class(&self) -> &str {
+        self.payload.class()
+    }
+
+    /// The queue that it came from.
+    pub fn queue(&self) -> &str {
+        self.queue
+    }
+
+    /// 1 on the first run, 2 on the first retry. Crashes, shutdowns and snoozes do not count.
+    pub fn attempt(&self) -> u32 {
+        self.payload.attempt()
+    }
+
+    /// When it entered its queue, if its payload says.
+    pub fn enqueued_at(&self) -> Option<SystemTime> {
+        self.payload.moment("enqueued_at").map(SystemTime::from)
+    }
+
+    /// The id of the batch that it is a member of.
+    pub fn batch(&self) -> Option<Cow<'_, str>> {
+        self.payload.string(field::BATCH)
+    }
+
+    /// Any field of its payload.
+    pub fn get(&self, name: &str) -> Option<Value> {
+        self.payload.get(name).map(Raw::to_value)
+    }
+
+    /// Its arguments, for middleware and hooks. `Vec<Value>` fits any.
+    ///
+    /// # Errors
+    /// If they do not fit `A`.
+    pub fn args<A: Args>(&self) -> Result<A, Failure> {
+        A::from_args(self.payload.args()).map_err(|error| misfit(&error))
+    }
+
+    /// The worker's client, for pushing more jobs.
+    pub fn client(&self) -> &Client {
+        self.client
+    }
+
+    /// Writes a line to the worker's log, under this job's class and jid.
+    pub fn log(&self, message: impl Display) {
+        self.say(LogLevel::Info, None, format_args!("{message}"));
+    }
+
+    /// A place where the job can leave early. Call it between the steps of long work.
+    ///
+    /// # Errors
+    /// On a shutdown, which puts the job back and spends no attempt; after its timeout, which is
+    /// an ordinary failure; and once an operator has deleted it.
+    pub fn checkpoint(&self) -> Result<(), Interrupted> {
+        let reason = self.first_of(&[Reason::Cancel, Reason::Timeout, Reason::Shutdown, Reason::Deadline]);
+        reason.map_or(Ok(()), |reason| Err(self.interrupt(reason)))
+    }
+
+    /// The cursor that this job last saved, in this run or an earlier one.
+    ///
+    /// # Errors
+    /// If it does not fit `T`.
+    pub fn cursor<T: FromJson>(&self) -> Result<Option<T>> {
+        Ok(self.cursor_text().map(|text| crate::json::parse(&text)).transpose()?)
+    }
+
+    /// Saves how far the job has come. After a shutdown, crash or retry, [`cursor`](Self::cursor)
+    /// gives it back.
+    ///
+    /// ```
+    /// # use stdq::{Context, JobResult};
+    /// fn export(_: &(), cx: &Context, pages: u32) -> JobResult {
+    ///     for page in cx.cursor()?.unwrap_or(0)..pages {
+    ///         cx.checkpoint()?;
+    ///         println!("page {page}");
+    ///         cx.save_cursor(page + 1)?;
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// If Redis cannot be reached, or another worker has taken the job over.
+    pub fn save_cursor(&self, cursor: impl ToJson) -> Result<()> {
+        self.save(cursor.to_json())
+    }
+
+    fn save(&self, cursor: Value) -> Result<()> {
+        let saved = self.host.save(&cursor);
+        // One that Redis only missed still goes with the retry.
+        if !saved.as_ref().is_err_and(|error| error.kind() == crate::error::ErrorKind::Invalid) {
+            lock(&self.progress).cursor = Some(cursor);
+        }
+        saved
+    }
+
+    /// The cursor as JSON.
+    pub(crate) fn cursor_text(&self) -> Option<String> {
+        let saved = lock(&self.progress).cursor.as_ref().map(Value::to_string);
+        saved.or_else(|| self.payload.get(field::CURSOR).map(|raw| raw.text().to_owned()))
+    }
+
+    /// Why the job's process should be killed now. Pass it to `interrupt` after the kill.
+    pub(crate) fn reason_to_kill(&self) -> Option<Reason> {
+        self.first_of(&[Reason::Cancel, Reason::Timeout, Reason::Kill, Reason::Deadline])
+    }
+
+    /// Notes why the job leaves, since the error may be wrapped beyond recognition on its way out.
+    pub(crate) fn interrupt(&self, reason: Reason) -> Interrupted {
+        lock(&self.progress).interrupted = Some(reason);
+        Interrupted(reason)
+    }
+
+    pub(crate) fn interruption(&self) -> Option<Reason> {
+        lock(&self.progress).interrupted
+    }
+
+    pub(crate) fn say(&self, level: LogLevel, elapsed: Option<Duration>, message: fmt::Arguments) {
+        self.host.log(level, Subject { class: self.class(), jid: self.jid(), elapsed }, message);
+    }
+
+    fn first_of(&self, reasons: &[Reason]) -> Option<Reason> {
+        reasons.iter().copied().find(|&reason| match reason {
+            Reason::Timeout => self.options.timeout.is_some_and(|limit| self.started.elapsed() >= limit),
+            told => self.host.wants(told),
+        })
+    }
+}
+
+fn misfit(error: &crate::json::Error) -> Failure {
+    let error = error.clone().under(format_args!("args"));
+    Failure::of_class("ArgumentError", error.to_string())
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({} {})", self.class(), self.jid())
+    }
+}
+
+impl Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            Reason::Shutdown | Reason::Deadline => "the worker is shutting down",
+            Reason::Timeout => "the job timed out",
+            Reason::Cancel => "an operator deleted the job",
+            Reason::Kill => "the job's process was killed on USR1",
+        })
+    }
+}
+
+impl std::error::Error for Interrupted {}

@@ -1,0 +1,140 @@
+//! The steps of one run. They decide the job's fate; recording it is the caller's part.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::registry::{guarded, panic_in};
+use super::{Body, Context, Event, Reason, Registry};
+use crate::clock::{Moment, Seconds};
+use crate::job::{Attempt, Failure, Fate, JobResult, Place, Verdict};
+use crate::log::LogLevel;
+use crate::sync::lock;
+
+pub(crate) struct Outcome {
+    pub fate: Fate,
+    /// `None` also for a job that snoozed or was told to leave.
+    pub failure: Option<Failure>,
+    pub elapsed: Duration,
+}
+
+/// The rest of the middleware, and then the handler.
+pub struct Next<'a> {
+    registry: &'a Registry,
+    cx: &'a Context<'a>,
+    depth: usize,
+}
+
+impl Next<'_> {
+    /// Runs them.
+    ///
+    /// # Errors
+    /// The job's failure, which may be a panic's.
+    pub fn run(self) -> JobResult {
+        let Self { registry, cx, depth } = self;
+        guarded(|| match (registry.middleware.get(depth), registry.find(cx.class())) {
+            (Some(middleware), _) => middleware(cx, Next { depth: depth + 1, ..self }),
+            (None, Some(handler)) => match &handler.body {
+                Body::Function(function) => function(&*registry.state, cx),
+                Body::Command(command) => command.run(cx),
+            },
+            (None, None) => Err(Failure::of_class("UnknownJob", format!("no handler for {}", cx.class()))),
+        })
+    }
+}
+
+impl fmt::Debug for Next<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Next({})", self.cx.class())
+    }
+}
+
+impl Registry {
+    pub(crate) fn execute(&self, cx: &Context) -> Outcome {
+        cx.say(LogLevel::Info, None, format_args!("start"));
+        let result = match (cx.payload.conviction(), &self.isolator) {
+            (Some(conviction), _) => Err(conviction),
+            (None, Some(isolator)) if cx.options.isolate => guarded(|| isolator.run(cx)),
+            (None, _) => self.run_here(cx),
+        };
+        let outcome = classify(cx, result);
+        report(cx, &outcome);
+        self.call_hooks(cx, &outcome);
+        outcome
+    }
+
+    /// Runs the middleware and the handler in this process.
+    pub(crate) fn run_here(&self, cx: &Context) -> JobResult {
+        Next { registry: self, cx, depth: 0 }.run()
+    }
+
+    fn call_hooks(&self, cx: &Context, outcome: &Outcome) {
+        let Some(failure) = &outcome.failure else { return };
+        let is_over = matches!(outcome.fate, Fate::Discarded | Fate::Moved(Place::Dead, _));
+        let died = is_over && failure.verdict != Verdict::Discard;
+        for (event, hook) in self.failure_hooks.iter().filter(|(event, _)| *event == Event::Error || died) {
+            if let Some(panic) = panic_in(&|| hook(&*self.state, cx, failure)) {
+                cx.say(
+                    LogLevel::Error,
+                    None,
+                    format_args!("the {event:?} hook panicked: {}", panic.message()),
+                );
+            }
+        }
+    }
+}
+
+impl Outcome {
+    /// For a job that must not start because its time has passed.
+    pub(crate) fn expired(cx: &Context) -> Option<Self> {
+        cx.payload.has_expired(&|| cx.client().store().clock.now()).then(|| {
+            let outcome = Self { fate: Fate::Expired, failure: None, elapsed: Duration::ZERO };
+            report(cx, &outcome);
+            outcome
+        })
+    }
+
+    /// For a job whose thread ended without an outcome.
+    pub(crate) fn lost_thread(cx: &Context) -> Self {
+        classify(cx, Err(Failure::of_class("Panic", "the job's thread died".into())))
+    }
+}
+
+fn classify(cx: &Context, result: JobResult) -> Outcome {
+    let elapsed = cx.started.elapsed();
+    let Err(failure) = result else { return Outcome { fate: Fate::Succeeded, failure: None, elapsed } };
+    let (fate, failed) = match (cx.interruption(), failure.verdict) {
+        (Some(Reason::Cancel), _) => (Fate::Discarded, false),
+        (Some(Reason::Shutdown | Reason::Deadline), Verdict::Retry) => (Fate::PutBack, false),
+        (_, verdict) => {
+            let (client, cursor) = (cx.client(), lock(&cx.progress).cursor.clone());
+            let attempt = Attempt {
+                payload: cx.payload,
+                queue: cx.queue(),
+                options: cx.options,
+                format: client.format(),
+                cursor: cursor.as_ref(),
+                now: client.store().clock.now(),
+            };
+            (attempt.fate_after(&failure), !matches!(verdict, Verdict::Snooze(_)))
+        }
+    };
+    Outcome { fate, failure: failed.then_some(failure), elapsed }
+}
+
+fn report(cx: &Context, outcome: &Outcome) {
+    let info = |message: fmt::Arguments| cx.say(LogLevel::Info, Some(outcome.elapsed), message);
+    let warn = |message: fmt::Arguments| cx.say(LogLevel::Warn, Some(outcome.elapsed), message);
+    let wait = |until: &Moment| Seconds(*until - cx.client().store().clock.now());
+    match (&outcome.fate, &outcome.failure) {
+        (Fate::Succeeded, _) => info(format_args!("done")),
+        (Fate::Moved(Place::Schedule(at), _), _) => info(format_args!("snoozed for {} s", wait(at))),
+        (Fate::Moved(Place::Retry(at), _), Some(failure)) => {
+            warn(format_args!("fail, retry in {} s: {failure}", wait(at)));
+        }
+        (Fate::Discarded, Some(failure)) => warn(format_args!("fail, discarded: {failure}")),
+        (_, Some(failure)) => warn(format_args!("fail, dead: {failure}")),
+        (Fate::Expired, None) => warn(format_args!("expired before it started")),
+        (Fate::Discarded, None) => warn(format_args!("cancelled")),
+        (_, None) => info(format_args!("put back for the shutdown")),
+    }
+}

@@ -1,0 +1,14 @@
+//! Running one job: users' handlers, middleware and hooks.
+
+mod context;
+mod execute;
+mod handlers;
+mod registry;
+
+pub use context::{Context, Interrupted};
+pub use execute::Next;
+pub use handlers::Handlers;
+
+pub(crate) use context::{Host, Reason};
+pub(crate) use execute::Outcome;
+pub(crate) use registry::{Body, Event, Handler, Registry, Runner};

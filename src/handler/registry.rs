@@ -1,0 +1,113 @@
+//! What [`Handlers`](super::Handlers) collects, with the state's type erased.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, PoisonError};
+
+use super::{Context, Next};
+use crate::error::{Error, Result};
+use crate::job::{Failure, JobResult, Options};
+
+pub(crate) type State = dyn Any + Send + Sync;
+type Opener = Box<dyn FnOnce() -> Result<Box<State>, Failure> + Send>;
+type Function = Box<dyn Fn(&State, &Context) -> JobResult + Send + Sync>;
+type Middleware = Box<dyn Fn(&Context, Next) -> JobResult + Send + Sync>;
+type FailureHook = Box<dyn Fn(&State, &Context, &Failure) + Send + Sync>;
+type Hook = Box<dyn Fn(&State) + Send + Sync>;
+
+/// A way to run a job in another process.
+pub(crate) trait Runner: Send + Sync {
+    /// Returns soon after [`Context::reason_to_kill`] gives a reason.
+    fn run(&self, cx: &Context) -> JobResult;
+}
+
+pub(crate) enum Body {
+    Function(Function),
+    Command(Box<dyn Runner>),
+}
+
+pub(crate) struct Handler {
+    pub class: &'static str,
+    pub options: Options,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Event {
+    Startup,
+    Quiet,
+    Shutdown,
+    Error,
+    Death,
+}
+
+pub(crate) struct Registry {
+    /// Behind a mutex only to make it `Sync`.
+    pub(super) opener: Mutex<Option<Opener>>,
+    pub state: Box<State>,
+    pub handlers: Vec<Handler>,
+    /// Runs the functions whose jobs ask for a process of their own.
+    pub isolator: Option<Box<dyn Runner>>,
+    pub(super) middleware: Vec<Middleware>,
+    pub(super) hooks: Vec<(Event, Hook)>,
+    pub(super) failure_hooks: Vec<(Event, FailureHook)>,
+}
+
+impl Registry {
+    pub(super) fn new(opener: Opener) -> Self {
+        Self {
+            opener: Mutex::new(Some(opener)),
+            state: Box::new(()),
+            handlers: Vec::new(),
+            isolator: None,
+            middleware: Vec::new(),
+            hooks: Vec::new(),
+            failure_hooks: Vec::new(),
+        }
+    }
+
+    /// Builds the state, unless that was done already.
+    pub(crate) fn open(&mut self) -> Result<()> {
+        if let Some(opener) = self.opener.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+            let opened = guarded(opener);
+            self.state =
+                opened.map_err(|cause| Error::cannot("build the handlers' state", &cause.message()))?;
+        }
+        Ok(())
+    }
+
+    /// Of two handlers for a class, the later one counts.
+    pub(crate) fn add(&mut self, handler: Handler) {
+        self.handlers.retain(|other| other.class != handler.class);
+        self.handlers.push(handler);
+    }
+
+    pub(crate) fn position(&self, class: &str) -> Option<usize> {
+        self.handlers.iter().position(|handler| handler.class == class)
+    }
+
+    pub(crate) fn find(&self, class: &str) -> Option<&Handler> {
+        self.position(class).map(|index| &self.handlers[index])
+    }
+
+    /// Runs an event's hooks, and returns the panics among them.
+    pub(crate) fn announce(&self, event: Event) -> Vec<Failure> {
+        let hooks = self.hooks.iter().filter(|(wanted, _)| *wanted == event);
+        hooks.filter_map(|(_, hook)| panic_in(&|| hook(&*self.state))).collect()
+    }
+}
+
+impl Handler {
+    pub(crate) fn runs_in_a_process(&self) -> bool {
+        self.options.isolate || matches!(self.body, Body::Command(_))
+    }
+}
+
+/// Runs users' code, and turns its panic into a failure.
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Failure::from_panic(&*panic)))
+}
+
+pub(super) fn panic_in(hook: &dyn Fn()) -> Option<Failure> {
+    catch_unwind(AssertUnwindSafe(hook)).err().map(|panic| Failure::from_panic(&*panic))
+}

@@ -1,0 +1,150 @@
+//! The step from a job's result to its next state.
+
+use std::panic::catch_unwind;
+use std::time::Duration;
+
+use super::{Backoff, Draft, Failure, Format, Options, Payload, Retry, Verdict, field};
+use crate::clock::Moment;
+use crate::json::Value;
+use crate::random;
+
+/// A job recovered this often may be what kills its workers.
+const RECOVERIES_OF_A_SUSPECT: u32 = 2;
+/// A suspect goes to the dead set once this many workers have died while running it.
+const MAX_STRIKES: u32 = 3;
+
+/// What becomes of a job that a worker holds.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fate {
+    Succeeded,
+    Discarded,
+    Expired,
+    /// To the front of its queue, as it is.
+    PutBack,
+    /// To the dead set, as it is.
+    SetAside,
+    /// To a new place, with a new payload.
+    Moved(Place, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Place {
+    Schedule(Moment),
+    Retry(Moment),
+    Dead,
+}
+
+/// One run of a job, with all that its fate depends on.
+pub(crate) struct Attempt<'a> {
+    pub payload: &'a Payload,
+    pub queue: &'a str,
+    pub options: &'a Options,
+    pub format: Format,
+    /// The cursor, if this run saved one.
+    pub cursor: Option<&'a Value>,
+    pub now: Moment,
+}
+
+impl Attempt<'_> {
+    pub(crate) fn fate_after(&self, failure: &Failure) -> Fate {
+        let mut draft = self.payload.edit();
+        // It has started and its worker lives, so it can no longer expire and is no suspect.
+        draft.remove(&[field::EXPIRES_AT, field::RECOVERIES, field::STARTED_BY, field::STRIKES]);
+        if let Some(cursor) = self.cursor {
+            draft.set(field::CURSOR, cursor);
+        }
+        let place = match failure.verdict {
+            Verdict::Discard => None,
+            Verdict::Snooze(span) => {
+                draft.set("queue", &self.queue);
+                Some(Place::Schedule(self.now + span))
+            }
+            Verdict::Kill => {
+                self.record(failure, &mut draft);
+                Some(Place::Dead)
+            }
+            Verdict::Retry => self.place_after_failure(self.record(failure, &mut draft)),
+        };
+        place.map_or(Fate::Discarded, |place| Fate::Moved(place, draft.finish()))
+    }
+
+    /// Writes the fields that Sidekiq writes, and returns the number of retries so far.
+    fn record(&self, failure: &Failure, draft: &mut Draft) -> u32 {
+        let retry_queue = self.payload.string("retry_queue");
+        let queue = retry_queue.as_deref().or(self.options.retry_queue).unwrap_or(self.queue);
+        draft.set("queue", &queue);
+        draft.set("error_message", &failure.message()).set("error_class", &failure.class());
+        // A backtrace from an earlier failure in Ruby would be taken for this one's.
+        draft.remove(&["error_backtrace"]);
+        let retries = self.payload.attempt() - 1;
+        if self.payload.get("failed_at").is_none() {
+            draft.set("failed_at", &self.now);
+        }
+        if retries > 0 {
+            draft.set("retried_at", &self.now);
+        }
+        draft.set("retry_count", &retries);
+        retries
+    }
+
+    /// The payload's own rules come first, then the handler's, then the format's.
+    fn place_after_failure(&self, retries: u32) -> Option<Place> {
+        let is_false = |name| self.payload.get(name).is_some_and(|raw| raw.text() == "false");
+        let count = self.payload.number("retry").map(|count: f64| Retry::Times(count as u32));
+        let allowed = match is_false("retry").then_some(Retry::Discard).or(count).or(self.options.retry) {
+            Some(Retry::Discard) => return None,
+            Some(Retry::Times(count)) => count,
+            None if self.format == Format::Resque => 0,
+            None => 25,
+        };
+        let retry_for = self.payload.number("retry_for").and_then(|s| Duration::try_from_secs_f64(s).ok());
+        let may_retry = match retry_for.or(self.options.retry_for) {
+            Some(span) => self.now <= self.payload.moment("failed_at").unwrap_or(self.now) + span,
+            None => retries < allowed,
+        };
+        match may_retry {
+            true => Some(Place::Retry(self.now + self.backoff(retries))),
+            false => (self.options.dead && !is_false("dead")).then_some(Place::Dead),
+        }
+    }
+
+    fn backoff(&self, retries: u32) -> Duration {
+        let custom = match self.options.backoff {
+            Backoff::Listed(waits) => waits.get(retries as usize).or(waits.last()).copied(),
+            Backoff::Computed(wait) => catch_unwind(|| wait(retries)).ok(),
+        };
+        custom.unwrap_or_else(|| {
+            let count = u64::from(retries.min(1000));
+            Duration::from_secs(count.pow(4) + 15 + random::number() % (10 * (count + 1)))
+        })
+    }
+}
+
+impl Payload {
+    /// The payload after `worker` died holding it. A crash spends no retry, but it is counted.
+    pub(crate) fn recovered_from(&self, worker: &str) -> String {
+        let one_more = |name| self.number::<u32>(name).unwrap_or(0).saturating_add(1);
+        let mut draft = self.edit();
+        draft.set(field::RECOVERIES, &one_more(field::RECOVERIES)).remove(&[field::STARTED_BY]);
+        if self.string(field::STARTED_BY).as_deref() == Some(worker) {
+            draft.set(field::STRIKES, &one_more(field::STRIKES));
+        }
+        draft.finish()
+    }
+
+    /// A job that has saved a cursor has started, and so cannot expire.
+    pub(crate) fn has_expired(&self, now: &dyn Fn() -> Moment) -> bool {
+        self.moment(field::EXPIRES_AT).is_some_and(|at| at < now()) && self.get(field::CURSOR).is_none()
+    }
+
+    pub(crate) fn is_suspect(&self) -> bool {
+        self.number(field::RECOVERIES) >= Some(RECOVERIES_OF_A_SUSPECT)
+    }
+
+    /// The failure that stands in for running a job that kills its workers.
+    pub(crate) fn conviction(&self) -> Option<Failure> {
+        let strikes = self.number::<u32>(field::STRIKES).filter(|&strikes| strikes >= MAX_STRIKES)?;
+        let message = format!("{strikes} workers died while running this job");
+        Some(Failure::new(Verdict::Kill, "WorkerCrash".into(), message))
+    }
+}

@@ -1,0 +1,42 @@
+//! What a job is, and what becomes of it. Nothing here touches Redis.
+
+mod active_job;
+mod args;
+mod batch;
+mod declare;
+mod draft;
+mod failure;
+mod fate;
+mod limit;
+mod payload;
+mod request;
+mod unique;
+
+pub use args::Args;
+pub use batch::{Batch, BatchStatus};
+pub use declare::Job;
+pub use failure::{Failure, JobResult};
+pub use limit::Limit;
+pub use request::Request;
+pub use unique::Unique;
+
+pub(crate) use batch::Opening;
+pub(crate) use declare::{Backoff, Options, Retry};
+pub(crate) use draft::Draft;
+pub(crate) use failure::Verdict;
+pub(crate) use fate::{Attempt, Fate, Place};
+pub(crate) use limit::{Claim, Scope};
+pub(crate) use payload::{MAX_PAYLOAD, Payload, as_list, field};
+pub(crate) use request::{Entry, check_queue_name};
+pub(crate) use unique::Lock;
+
+/// Whose keys and payloads stdq reads and writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// Sidekiq 6, 7 and 8.
+    #[default]
+    Sidekiq,
+    /// Resque, with resque-scheduler's keys for delays and retries.
+    Resque,
+}

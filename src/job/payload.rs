@@ -1,0 +1,159 @@
+//! A job as Redis holds it, read in place.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::{Draft, active_job};
+use crate::clock::Moment;
+use crate::error::{Error, Result};
+use crate::json::{Raw, scan_members};
+use crate::random;
+
+pub(crate) const MAX_PAYLOAD: usize = 16 * 1024 * 1024;
+
+/// The fields that stdq adds to a payload.
+pub(crate) mod field {
+    pub(super) const PREFIX: &str = "stdq_";
+    /// The id of the batch that it is a member of.
+    pub(crate) const BATCH: &str = "stdq_batch";
+    /// Where it resumes.
+    pub(crate) const CURSOR: &str = "stdq_cursor";
+    /// When it is dropped if it has not started.
+    pub(crate) const EXPIRES_AT: &str = "stdq_expires_at";
+    /// How often it was taken back from a dead worker.
+    pub(crate) const RECOVERIES: &str = "stdq_recoveries";
+    /// The worker that last started it as a suspect.
+    pub(crate) const STARTED_BY: &str = "stdq_started_by";
+    /// How often a worker died while running it as a suspect.
+    pub(crate) const STRIKES: &str = "stdq_strikes";
+    /// Its unique lock.
+    pub(crate) const UNIQUE: &str = "stdq_unique";
+}
+
+/// The exact text of a JSON object that has a class.
+#[derive(Clone, Debug)]
+pub(crate) struct Payload {
+    text: String,
+    class: Piece,
+    args: Piece,
+    jid: Piece,
+    /// It has fields of stdq's own. Most have none, and are spared the search for each.
+    marked: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Piece {
+    InPlace(Range<u32>),
+    Decoded(Box<str>),
+}
+
+impl Payload {
+    pub(crate) fn parse(bytes: Vec<u8>) -> Result<Self> {
+        if bytes.len() > MAX_PAYLOAD {
+            return Err(Error::invalid("the payload is over the limit of 16 MiB"));
+        }
+        let text = String::from_utf8(bytes).map_err(|_| Error::invalid("the payload is not UTF-8"))?;
+        let (mut class, mut args, mut jid, mut marked) = (Raw::NULL, Raw::NULL, Raw::NULL, false);
+        scan_members(&text, &mut |key, value| match &*key.as_word() {
+            "class" => class = value,
+            "args" => args = value,
+            "jid" => jid = value,
+            other => marked |= other.starts_with(field::PREFIX),
+        })?;
+        let class = class.as_str().ok_or_else(|| Error::invalid("the payload has no \"class\""))?;
+        let (class, args) = active_job::unwrap(&class, args).unwrap_or_else(|| (class, as_list(args)));
+        let [class, args, jid] =
+            [class, args, jid.as_str().unwrap_or_default()].map(|piece| Piece::of(&text, piece));
+        Ok(Self { text, class, args, jid, marked })
+    }
+
+    /// Gives it a jid if it has none, since equal payloads would merge in a sorted set.
+    pub(crate) fn identified(self) -> Self {
+        if !self.jid().is_empty() {
+            return self;
+        }
+        Self { jid: Piece::Decoded(random::id().into()), ..self }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn raw(&self) -> Raw<'_> {
+        Raw::trusted(self.text.trim_ascii())
+    }
+
+    /// For an Active Job, its `job_class`.
+    pub(crate) fn class(&self) -> &str {
+        self.class.read(&self.text)
+    }
+
+    /// Always an array. For an Active Job, its `arguments` as plain JSON.
+    pub(crate) fn args(&self) -> Raw<'_> {
+        Raw::trusted(self.args.read(&self.text))
+    }
+
+    /// Empty if it has none.
+    pub(crate) fn jid(&self) -> &str {
+        self.jid.read(&self.text)
+    }
+
+    /// A field that is there and is not `null`.
+    pub(crate) fn get(&self, name: &str) -> Option<Raw<'_>> {
+        let may_be_there = self.marked || !name.starts_with(field::PREFIX);
+        may_be_there.then(|| self.raw().get(name))?.filter(|raw| raw.text() != "null")
+    }
+
+    pub(crate) fn string(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.get(name)?.as_str()
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.text().parse().ok()
+    }
+
+    pub(crate) fn moment(&self, name: &str) -> Option<Moment> {
+        Moment::from_stamp(self.get(name)?.text())
+    }
+
+    /// 1 on the first run, 2 on the first retry.
+    pub(crate) fn attempt(&self) -> u32 {
+        self.number::<u32>("retry_count").map_or(1, |count| count.saturating_add(2))
+    }
+
+    /// A copy to change. It carries the jid, even one that `identified` gave.
+    pub(crate) fn edit(&self) -> Draft<'_> {
+        let mut draft = Draft::of(self.raw());
+        if matches!(&self.jid, Piece::Decoded(jid) if !jid.is_empty()) {
+            draft.set("jid", &self.jid());
+        }
+        draft
+    }
+}
+
+/// Some clients write a lone argument with no list around it.
+pub(crate) fn as_list(args: Raw<'_>) -> Cow<'_, str> {
+    match args.text() {
+        "null" => "[]".into(),
+        text if args.is_array() => text.into(),
+        text => format!("[{text}]").into(),
+    }
+}
+
+impl Piece {
+    fn of(text: &str, piece: Cow<str>) -> Self {
+        let start = piece.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+        match start < text.len() {
+            true => Self::InPlace(start as u32..(start + piece.len()) as u32),
+            false => Self::Decoded(piece.into()),
+        }
+    }
+
+    fn read<'a>(&'a self, text: &'a str) -> &'a str {
+        match self {
+            Self::InPlace(range) => &text[range.start as usize..range.end as usize],
+            Self::Decoded(decoded) => decoded,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! A worker's held jobs: taking them from the queues, and settling them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{DeadLimits, Keys, Moves, Store, Ties, milliseconds};
+use crate::error::{Error, Result};
+use crate::job::{Fate, Format, Place};
+use crate::redis::resp::decimal;
+use crate::redis::{Command, Connection, Reply, Word};
+
+/// A worker, as Redis knows it.
+pub(crate) struct Holder {
+    pub identity: String,
+    pub lease: Duration,
+    pub(super) held: String,
+    dead_limits: DeadLimits,
+}
+
+/// A field of the held hash. It names the queue, so a job can go back without being read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HeldId {
+    pub number: u64,
+    pub queue: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Queue {
+    pub name: Arc<str>,
+    /// 0 on every queue means strict order.
+    pub weight: u32,
+}
+
+/// A held job's fate, to be recorded. Recording it twice is harmless.
+#[derive(Debug)]
+pub(crate) struct Settlement {
+    pub id: HeldId,
+    pub fate: Fate,
+    pub ties: Option<Box<Ties>>,
+}
+
+/// What a worker asks for on one trip to Redis.
+pub(crate) struct Order<'a> {
+    pub settlements: &'a [Settlement],
+    pub queues: &'a [Queue],
+    pub wanted: usize,
+    /// For the first job's id. The others count up from it.
+    pub number: u64,
+    pub epoch: u64,
+}
+
+/// What it gets.
+#[derive(Default)]
+pub(crate) struct Haul {
+    pub jobs: Vec<(HeldId, Vec<u8>)>,
+    /// The queues had no more.
+    pub dry: bool,
+    /// Queues whose keys are not lists.
+    pub broken: Vec<Arc<str>>,
+    /// Settlements that Redis would not make, by their index.
+    pub refused: Vec<(usize, Error)>,
+    /// The worker's epoch is gone, so another worker has recovered its jobs.
+    pub evicted: bool,
+}
+
+impl Holder {
+    pub(crate) fn new(keys: &Keys, identity: String, lease: Duration, dead_limits: DeadLimits) -> Self {
+        Self { held: keys.held(&identity), identity, lease, dead_limits }
+    }
+}
+
+impl HeldId {
+    pub(crate) fn parse(field: &str) -> Option<Self> {
+        let (number, queue) = field.split_once(':')?;
+        Some(Self { number: number.parse().ok()?, queue: queue.into() })
+    }
+}
+
+impl Word for HeldId {
+    fn add_to(&self, command: &mut Command) {
+        command.push(&[decimal(self.number, &mut [0; 20]), b":", self.queue.as_bytes()]);
+    }
+}
+
+impl Settlement {
+    pub(crate) fn untied(id: HeldId, fate: Fate) -> Self {
+        Self { id, fate, ties: None }
+    }
+
+    /// The job only has to be forgotten, so many such can share a step.
+    fn is_plain(&self) -> bool {
+        matches!(self.fate, Fate::Succeeded | Fate::Discarded) && self.ties.is_none()
+    }
+}
+
+impl Store {
+    pub(super) fn moves_by<'a>(&'a self, holder: &'a Holder) -> Moves<'a> {
+        let mut moves = self.moves();
+        (moves.author, moves.dead_limits) = (&holder.identity, Some(holder.dead_limits));
+        moves
+    }
+
+    /// One round trip that settles finished jobs and takes new ones.
+    pub(crate) fn trip(&self, connection: &mut Connection, holder: &Holder, order: &Order) -> Result<Haul> {
+        let mut moves = self.moves_by(holder);
+        let plain = order.settlements.iter().filter(|settlement| settlement.is_plain());
+        let plain: Vec<_> = plain.map(|settlement| &settlement.id).collect();
+        moves.step_over(&[&"HDEL", &holder.held], &plain).end();
+        let others = || order.settlements.iter().enumerate().filter(|(_, other)| !other.is_plain());
+        // Last first, so that jobs put back at the front of a queue keep their order.
+        others().rev().for_each(|(_, settlement)| _ = moves.settle(holder, settlement).end());
+        if order.wanted > 0 {
+            moves.take(holder, order);
+        }
+
+        let mut results = moves.send(connection)?.into_iter().map(Reply::checked);
+        results.next().transpose()?;
+        let settled = others().rev().zip(&mut results);
+        let refused = settled.filter_map(|((index, _), result)| Some((index, result.err()?))).collect();
+        let taken = results.next().transpose()?.unwrap_or_default();
+        let evicted = taken == Reply::Integer(0);
+        let [payloads, sources, broken, dry] = taken.into_parts();
+        let queue = |index: Reply| Some(order.queues.get(index.integer() as usize)?.name.clone());
+        let ids = (order.number..).zip(sources.into_items().filter_map(queue));
+        let ids = ids.map(|(number, queue)| HeldId { number, queue });
+        let jobs = ids.zip(payloads.into_items().map(Reply::into_bytes)).collect();
+        let broken = broken.into_items().filter_map(queue).collect();
+        Ok(Haul { jobs, dry: dry.integer() == 1, broken, refused, evicted })
+    }
+
+    /// Replaces a held job's payload. False if the job is no longer held.
+    pub(crate) fn rewrite(&self, holder: &Holder, id: &HeldId, payload: &str) -> Result<bool> {
+        let mut moves = self.moves();
+        moves.step(&[&"has", &"HEXISTS", &holder.held, id]).step(&[&"HSET", &holder.held, id, &payload]);
+        Ok(moves.apply()?.into_parts() == [Reply::Nil])
+    }
+
+    /// Starts a new epoch, after which no earlier fetch can still take effect, and lists what the
+    /// worker holds.
+    pub(crate) fn reconcile(
+        &self,
+        connection: &mut Connection,
+        holder: &Holder,
+        epoch: u64,
+    ) -> Result<Vec<HeldId>> {
+        let mut moves = self.moves();
+        moves.step(&[&"raise", &self.keys.epochs(), &holder.identity, &epoch]).renew(holder);
+        moves.step(&[&"reply", &"HKEYS", &holder.held]);
+        let fields = moves.send(connection)?.pop().unwrap_or_default().checked()?;
+        Ok(fields.into_items().filter_map(|field| HeldId::parse(field.text())).collect())
+    }
+}
+
+impl Moves<'_> {
+    pub(super) fn renew(&mut self, holder: &Holder) -> &mut Self {
+        self.step(&[&"lease", &self.keys.leases(), &holder.identity, &milliseconds(holder.lease)])
+    }
+
+    fn take(&mut self, holder: &Holder, order: &Order) {
+        let keys = self.keys;
+        self.step(&[&"is", &order.epoch, &"HGET", &keys.epochs(), &holder.identity]).renew(holder);
+        let front = if keys.format == Format::Sidekiq { "right" } else { "left" };
+        let queues: Vec<&dyn Word> =
+            order.queues.iter().flat_map(|queue| [&queue.name as &dyn Word, &queue.weight]).collect();
+        let (paused, prefix) = (keys.paused(), keys.queue(""));
+        let (held, number, wanted) = (&holder.held, &order.number, &order.wanted);
+        self.long_step(&[&"take", held, number, wanted, &paused, &front, &prefix], &queues);
+    }
+
+    fn settle(&mut self, holder: &Holder, settlement: &Settlement) -> &mut Self {
+        let (keys, now, held) = (self.keys, self.now, &holder.held);
+        let Settlement { id, fate, ties } = settlement;
+        self.step(&[&"has", &"HEXISTS", held, id]);
+        match fate {
+            Fate::Succeeded | Fate::Discarded => self.step(&[&"HDEL", held, id]),
+            Fate::Expired => self.step(&[&"HDEL", held, id]).step(&[&"INCR", &keys.expired()]),
+            Fate::Moved(place, payload) => self.place(*place, payload).step(&[&"HDEL", held, id]),
+            Fate::PutBack => self.step(&[&"hand_over", held, id, &self.push_front(), &keys.queue(&id.queue)]),
+            Fate::SetAside => {
+                self.make_room_for_the_dead().step(&[&"hand_over", held, id, &"ZADD", &keys.dead(), &now])
+            }
+        };
+        let Some(ties) = ties else { return self };
+        if !matches!(fate, Fate::PutBack | Fate::Moved(Place::Schedule(_) | Place::Retry(_), _)) {
+            self.untie(ties, *fate == Fate::Succeeded);
+        }
+        self.vacate(ties, holder, id);
+        self
+    }
+}

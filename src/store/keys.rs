@@ -1,0 +1,160 @@
+//! The name of every key.
+
+use crate::clock::{Date, Moment};
+use crate::job::{Claim, Format};
+
+#[derive(Clone)]
+pub(crate) struct Keys {
+    pub format: Format,
+    /// The namespace and a colon, or nothing.
+    prefix: String,
+}
+
+impl Keys {
+    pub(crate) fn new(format: Format, namespace: Option<&str>) -> Self {
+        let usual = if format == Format::Resque { "resque" } else { "" };
+        let namespace = namespace.unwrap_or(usual).trim_end_matches(':');
+        Self { format, prefix: [namespace, if namespace.is_empty() { "" } else { ":" }].concat() }
+    }
+
+    /// A key that Ruby also uses.
+    fn shared(&self, kind: &str, name: &str) -> String {
+        [&self.prefix, kind, name].concat()
+    }
+
+    /// A key that only stdq uses.
+    fn own(&self, kind: &str, name: &str) -> String {
+        [&self.prefix, "stdq:", kind, name].concat()
+    }
+
+    /// One of Sidekiq's keys. Resque has no such key, so beside Resque it is one of stdq's own.
+    fn sidekiq(&self, kind: &str, name: &str) -> String {
+        if self.format == Format::Sidekiq { self.shared(kind, name) } else { self.own(kind, name) }
+    }
+}
+
+/// Each line is a method's name and argument, who shares the key, and how the key starts.
+macro_rules! keys {
+    ($($(#[$doc:meta])* $method:ident($($name:ident)?) = $owner:ident $kind:literal;)+) => {
+        impl Keys {$(
+            $(#[$doc])*
+            pub(crate) fn $method(&self $(, $name: &str)?) -> String {
+                self.$owner($kind, [$($name,)? ""][0])
+            }
+        )+}
+    };
+}
+
+keys! {
+    /// Set of the names of queues.
+    queues() = shared "queues";
+    /// List of payloads. Sidekiq's run from the right, and Resque's from the left.
+    queue(name) = shared "queue:";
+    /// Set of the names of paused queues.
+    paused() = sidekiq "paused";
+    /// Sorted set of payloads, by when each is due.
+    schedule() = sidekiq "schedule";
+    /// Sorted set of payloads, by when each is due.
+    retry() = sidekiq "retry";
+    /// Sorted set of payloads, by when each died. Beside Resque it has only those that are no job.
+    dead() = sidekiq "dead";
+    /// Counter: `processed` or `failed`.
+    stat(name) = shared "stat:";
+    /// Set of the identities of workers.
+    processes() = sidekiq "processes";
+    /// Hash that describes a worker.
+    process(identity) = sidekiq "";
+
+    /// Resque's list of failures.
+    failed() = shared "failed";
+    /// Resque's switch that pauses every worker when it is `true`.
+    pause_all() = shared "pause-all-workers";
+    /// Resque's set of the identities of workers.
+    workers() = shared "workers";
+    /// Resque's hash of each worker's last heartbeat.
+    worker_heartbeats() = shared "workers:heartbeat";
+    /// Resque's record of the job that a worker is running.
+    worker(identity) = shared "worker:";
+    /// resque-scheduler's sorted set of the seconds at which jobs are due.
+    delayed_seconds() = shared "delayed_queue_schedule";
+    /// resque-scheduler's list of the jobs due in one second.
+    delayed(second) = shared "delayed:";
+    /// resque-scheduler's set of the lists that hold a payload.
+    timestamps(payload) = shared "timestamps:";
+
+    /// The version of this layout.
+    layout() = own "layout";
+    /// Hash of the jobs that a worker holds, from `<number>:<queue>` to the payload.
+    held(identity) = own "held:";
+    /// Sorted set of identities, by when each one's lease ends.
+    leases() = own "leases";
+    /// Hash of each worker's epoch. A fetch from an earlier epoch does nothing.
+    epochs() = own "epochs";
+    /// The jid of the job that owns a unique lock.
+    lock(name) = own "unique:";
+    /// Sorted set of the limits in use.
+    limits() = own "limits";
+    /// Sorted set of the slots taken under a limit.
+    slots(limit) = own "slots:";
+    /// Sorted set of the jobs that wait for a limit.
+    waiting(limit) = own "waiting:";
+    /// Sorted set of the ids of batches, by when each expires.
+    batches() = own "batches";
+    /// Hash of a batch's counts and callbacks.
+    batch(id) = own "batch:";
+    /// Hash of each schedule's last tick.
+    ticks() = own "cron";
+    /// Hash of each schedule's definition, for listing.
+    schedules() = own "schedules";
+    /// Counter of the jobs that expired.
+    expired() = own "stat:expired";
+}
+
+impl Keys {
+    /// What `slots` and `waiting` take.
+    pub(crate) fn limit_name(claim: &Claim) -> String {
+        [claim.scope.name(), ":", &claim.name].concat()
+    }
+
+    /// How `timestamps` names a `delayed` list: without the namespace.
+    pub(crate) fn delayed_member(second: &str) -> String {
+        ["delayed:", second].concat()
+    }
+
+    /// Hashes of a worker's running jobs: the one that Sidekiq 7 and 8 read, and Sidekiq 6's.
+    pub(crate) fn work(&self, identity: &str) -> [String; 2] {
+        [":work", ":workers"].map(|suffix| self.sidekiq(identity, suffix))
+    }
+
+    /// List of orders for a worker.
+    pub(crate) fn signals(&self, identity: &str) -> String {
+        self.sidekiq(identity, "-signals")
+    }
+
+    /// Resque's record of when a worker started.
+    pub(crate) fn worker_started(&self, identity: &str) -> String {
+        self.worker(identity) + ":started"
+    }
+
+    /// Resque's counter of one worker's `processed` or `failed` jobs.
+    pub(crate) fn worker_stat(&self, name: &str, identity: &str) -> String {
+        self.stat(name) + ":" + identity
+    }
+
+    /// Counter of one day's `processed` or `failed` jobs.
+    pub(crate) fn daily_stat(&self, name: &str, date: Date) -> String {
+        self.sidekiq("stat:", &format!("{name}:{date}"))
+    }
+
+    /// Hash of one minute's counts by class. Without its last digit, the key is ten minutes'.
+    pub(crate) fn metrics(&self, at: Moment) -> String {
+        let (Date { year, month, day }, (hour, minute, _)) = (at.date(), at.time());
+        self.sidekiq("j|", &format!("{:02}{month:02}{day:02}|{hour}:{minute:02}", year % 100))
+    }
+
+    /// Bit field of one minute's run times for a class.
+    pub(crate) fn histogram(&self, class: &str, at: Moment) -> String {
+        let (hour, minute, _) = at.time();
+        self.sidekiq("h|", &format!("{class}-{}-{hour}:{minute}", at.date().day))
+    }
+}

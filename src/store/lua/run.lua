@@ -1,0 +1,37 @@
+-- Runs the moves.
+--   KEYS[1]  the layout's version
+--   ARGV     for each step its number of words, then the words; a 0 ends each move
+--   result   for each move: what ended it, nil if it ran to its end, or its error
+local layout = redis.call('GET', KEYS[1])
+if layout and layout ~= '1' then
+  return redis.error_reply('LAYOUT its data has layout ' .. layout
+    .. ', from a newer stdq, and this one reads layout 1; upgrade stdq')
+end
+
+local at = 1
+
+local function run_move()
+  while ARGV[at] ~= '0' do
+    local first, last = at + 1, at + ARGV[at]
+    at = last + 1
+    local step = steps[ARGV[first]]
+    if step then
+      local result = step(unpack(ARGV, first + 1, last))
+      if result ~= nil then return result end
+    else
+      redis.call(unpack(ARGV, first, last))
+    end
+  end
+  return false
+end
+
+-- Redis rolls nothing back, so one move's error must not keep the others from running.
+local results = {}
+while ARGV[at] do
+  local ran, result = pcall(run_move)
+  if not ran then result = {err = type(result) == 'table' and result.err or tostring(result)} end
+  results[#results + 1] = result
+  while ARGV[at] ~= '0' do at = at + ARGV[at] + 1 end
+  at = at + 1
+end
+return results

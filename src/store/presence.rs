@@ -1,0 +1,179 @@
+//! A worker's heartbeat: its lease, and what Sidekiq's and Resque's dashboards show of it.
+
+use std::time::Duration;
+
+use super::{Holder, Moves, Queue, Store, Tally};
+use crate::clock::Moment;
+use crate::error::Result;
+use crate::job::{Draft, Format, Payload};
+use crate::json::{Object, ToJson, Value};
+use crate::redis::Word;
+use crate::{json, random, sys};
+
+/// How long Sidekiq's record of a process outlives its last heartbeat, in seconds.
+const TTL: u32 = 60;
+/// Larger arguments are left out of the record of a running job, which is written every second.
+const MAX_SHOWN: usize = 8 * 1024;
+
+/// What does not change about a worker.
+pub(crate) struct Profile {
+    pub queues: Vec<Queue>,
+    pub concurrency: usize,
+    pub tag: String,
+    pub started_at: Moment,
+}
+
+/// A running job.
+pub(crate) struct Busy<'a> {
+    pub thread: usize,
+    pub queue: &'a str,
+    pub payload: &'a Payload,
+    pub since: Moment,
+}
+
+pub(crate) struct Beat<'a> {
+    pub profile: &'a Profile,
+    pub busy: &'a [Busy<'a>],
+    pub quiet: bool,
+    pub round_trip: Duration,
+    pub tallies: &'a [(&'a str, Tally)],
+}
+
+/// What a heartbeat learns.
+pub(crate) struct Pulse {
+    /// By Redis's clock.
+    pub now: Moment,
+    /// The worker whose lease ends first, and when.
+    pub first_lease: Option<(String, Moment)>,
+    /// The lease was renewed, but a dashboard's key could not be written.
+    pub complaint: Result<()>,
+}
+
+impl Profile {
+    /// The random part tells apart containers that share a host name and a pid. Resque wants the
+    /// queues last, and would prune a worker on its own host that is no Ruby process.
+    pub(crate) fn new_identity(&self, format: Format) -> String {
+        let (host, pid, random) = (sys::host::name(), std::process::id(), random::id());
+        match format {
+            Format::Sidekiq => format!("{host}:{pid}:{}", &random[..12]),
+            Format::Resque => format!("{host}+{}:{pid}:{}", &random[..12], self.queue_names().join(",")),
+        }
+    }
+
+    pub(crate) fn queue_names(&self) -> Vec<&str> {
+        self.queues.iter().map(|queue| &*queue.name).collect()
+    }
+
+    fn info(&self, identity: &str) -> Value {
+        let weights: Object =
+            self.queues.iter().map(|queue| (&*queue.name, queue.weight.to_json())).collect();
+        let mode = if self.queues.iter().any(|queue| queue.weight > 0) { "weighted" } else { "strict" };
+        json!({
+            "hostname": sys::host::name(),
+            "started_at": self.started_at,
+            "pid": std::process::id(),
+            "tag": self.tag,
+            "concurrency": self.concurrency,
+            "queues": self.queue_names(),
+            "weights": [weights],
+            "capsules": {"default": {"concurrency": self.concurrency, "mode": mode, "weights": weights}},
+            "labels": ["stdq"],
+            "identity": identity,
+            "version": concat!("stdq ", env!("CARGO_PKG_VERSION")),
+            "embedded": false
+        })
+    }
+}
+
+impl Store {
+    pub(crate) fn beat(&self, holder: &Holder, beat: &Beat) -> Result<Pulse> {
+        let mut moves = self.moves();
+        moves.renew(holder).step(&[&"reply", &"ZRANGE", &self.keys.leases(), &0, &0, &"WITHSCORES"]).end();
+        moves.step(&[&"reply", &"TIME"]).end();
+        moves.show(&holder.identity, beat).end();
+        moves.count(&holder.identity, beat.tallies);
+
+        let mut results = moves.apply_each()?.into_iter().map(|result| result.checked());
+        let [worker, ends] = results.next().transpose()?.unwrap_or_default().into_parts();
+        let [seconds, micros] = results.next().transpose()?.unwrap_or_default().into_parts();
+        Ok(Pulse {
+            now: Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64),
+            first_lease: Moment::from_score(ends.text()).map(|ends| (worker.text().to_owned(), ends)),
+            complaint: results.try_for_each(|result| result.map(drop)),
+        })
+    }
+
+    /// A worker's last word. If it still holds jobs, its lease ends now so that others take them.
+    pub(crate) fn retire(&self, holder: &Holder, tallies: &[(&str, Tally)]) -> Result<()> {
+        let mut moves = self.moves();
+        moves.count(&holder.identity, tallies);
+        moves.end().step(&[&"ZADD", &self.keys.leases(), &"XX", &0, &holder.identity]);
+        moves.forget(&holder.identity).apply().map(drop)
+    }
+}
+
+impl Moves<'_> {
+    fn show(&mut self, identity: &str, beat: &Beat) -> &mut Self {
+        let (keys, now, profile) = (self.keys, self.now, beat.profile);
+        let (process, work) = (keys.process(identity), keys.work(identity));
+        let rss = sys::host::resident_kib(std::process::id()).unwrap_or(0);
+        let (info, quiet) = (profile.info(identity).to_string(), beat.quiet.to_string());
+        let (busy, round_trip) = (beat.busy.len(), beat.round_trip.as_micros() as u64);
+        self.step(&[&"SADD", &keys.processes(), &identity]);
+        let load: [&dyn Word; 8] = [&"busy", &busy, &"quiet", &quiet, &"rss", &rss, &"rtt_us", &round_trip];
+        let concurrency = &profile.concurrency;
+        self.long_step(
+            &[&"HSET", &process, &"info", &info, &"concurrency", concurrency, &"beat", &now],
+            &load,
+        );
+        self.step(&[&"EXPIRE", &process, &TTL]).step(&[&"DEL", &work[0], &work[1]]);
+        let records = beat.busy.iter().flat_map(|job| {
+            let record = json!({"queue": job.queue, "payload": shown(job), "run_at": job.since.seconds()});
+            [job.thread.to_string(), record.to_string()]
+        });
+        let records: Vec<_> = records.collect();
+        for key in work.iter().filter(|_| busy > 0) {
+            self.step_over(&[&"HSET", key], &records).step(&[&"EXPIRE", key, &TTL]);
+        }
+        if keys.format == Format::Resque { self.show_to_resque(identity, beat) } else { self }
+    }
+
+    /// Resque expects one job per worker, so it is shown the first.
+    fn show_to_resque(&mut self, identity: &str, beat: &Beat) -> &mut Self {
+        let keys = self.keys;
+        let started = beat.profile.started_at.iso8601().replace('T', " ").replace('Z', " +0000");
+        self.step(&[&"SADD", &keys.workers(), &identity]);
+        self.step(&[&"SET", &keys.worker_started(identity), &started]);
+        self.step(&[&"HSET", &keys.worker_heartbeats(), &identity, &self.now.iso8601()]);
+        let Some(job) = beat.busy.first() else { return self.step(&[&"DEL", &keys.worker(identity)]) };
+        let mut record = Draft::of(json::Raw::NULL);
+        record.set("queue", &job.queue).set("run_at", &job.since.iso8601());
+        record.set_text("payload", shown(job).into());
+        self.step(&[&"SET", &keys.worker(identity), &record.finish()])
+    }
+
+    /// Removes every trace of a worker, provided that it holds no job.
+    pub(super) fn forget(&mut self, identity: &str) -> &mut Self {
+        let keys = self.keys;
+        let [work, old_work] = keys.work(identity);
+        self.step(&[&"lacks", &"EXISTS", &keys.held(identity)]);
+        self.step(&[&"HDEL", &keys.epochs(), &identity]).step(&[&"ZREM", &keys.leases(), &identity]);
+        self.step(&[&"DEL", &keys.process(identity), &work, &old_work, &keys.signals(identity)]);
+        self.step(&[&"SREM", &keys.processes(), &identity]);
+        if keys.format == Format::Resque {
+            let [processed, failed] = ["processed", "failed"].map(|name| keys.worker_stat(name, identity));
+            self.step(&[&"DEL", &keys.worker(identity), &keys.worker_started(identity), &processed, &failed]);
+            self.step(&[&"SREM", &keys.workers(), &identity]);
+            self.step(&[&"HDEL", &keys.worker_heartbeats(), &identity]);
+        }
+        self
+    }
+}
+
+fn shown(job: &Busy) -> String {
+    let mut draft = job.payload.edit();
+    if job.payload.text().len() > MAX_SHOWN {
+        draft.set("class", &job.payload.class()).set("args", &["(too large to show)"]);
+    }
+    draft.finish()
+}

@@ -1,0 +1,86 @@
+//! Adding jobs.
+
+use super::{Moves, Store};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Entry, Opening, Place, field};
+use crate::redis::Reply;
+
+impl Store {
+    /// Adds the jobs, and the batch that they belong to, in one atomic call. For each job the
+    /// result is `None`, or the jid of the job that it duplicates.
+    pub(crate) fn push(
+        &self,
+        entries: &[Entry],
+        batch: Option<&Opening>,
+        replicas: u32,
+    ) -> Result<Vec<Option<String>>> {
+        let runs = || entries.chunk_by(can_share_a_move);
+        let mut moves = self.adding_moves();
+        batch.inspect(|batch| _ = moves.open_batch(batch).end());
+        runs().for_each(|run| _ = moves.add(run).end());
+        batch.inspect(|batch| _ = moves.conclude_batch(&batch.id).end());
+
+        let mut results = self.replicated(&moves, replicas)?.into_iter().map(|result| match result {
+            Reply::Integer(0) => Err(Error::invalid("its batch does not exist, or has expired")),
+            result => result.checked(),
+        });
+        batch.and_then(|_| results.next()).transpose()?;
+        let mut duplicates = Vec::with_capacity(entries.len());
+        for (run, result) in runs().zip(&mut results) {
+            let result = result?;
+            duplicates.extend(run.iter().map(|_| (result != Reply::Nil).then(|| result.text().to_owned())));
+        }
+        results.next().transpose().map(|_| duplicates)
+    }
+
+    fn replicated(&self, moves: &Moves, replicas: u32) -> Result<Vec<Reply>> {
+        let patience = (self.server.timeout.as_millis() as u64 / 2).max(1);
+        let unconfirmed = |problem| Error::new(ErrorKind::Unconfirmed, problem);
+        self.with(|connection| {
+            let results = moves.send(connection)?;
+            if replicas == 0 {
+                return Ok(results);
+            }
+            match connection.call(&[&"WAIT", &replicas, &patience]).map(|copies| copies.integer()) {
+                Ok(copies) if copies >= replicas.into() => Ok(results),
+                Ok(copies) => Err(unconfirmed(format!("only {copies} of {replicas} replicas confirmed it"))),
+                Err(error) => Err(unconfirmed(format!("no replica confirmed it: {error}"))),
+            }
+        })
+    }
+}
+
+fn can_share_a_move(a: &Entry, b: &Entry) -> bool {
+    let is_plain = |entry: &Entry| entry.at.is_none() && entry.lock_for.is_none();
+    let same_batch = || a.payload.string(field::BATCH) == b.payload.string(field::BATCH);
+    is_plain(a) && is_plain(b) && a.queue == b.queue && same_batch()
+}
+
+impl Moves<'_> {
+    /// Adds one job, or several that `can_share_a_move`. The move ends with 0 if their batch is
+    /// missing, and with a jid if that job has the unique lock.
+    pub(super) fn add(&mut self, run: &[Entry]) -> &mut Self {
+        let Some(first) = run.first() else { return self };
+        let batch = first.payload.string(field::BATCH).map(|id| self.keys.batch(&id));
+        let lock = first.lock_for.and_then(|ttl| Some((self.keys.lock(&first.payload.lock()?.name), ttl)));
+        if let Some(batch) = &batch {
+            self.step(&[&"has", &"EXISTS", batch]);
+        }
+        if let Some((lock, _)) = &lock {
+            self.step(&[&"lacks", &"GET", lock]);
+        }
+        let payloads: Vec<_> = run.iter().map(|entry| entry.payload.text()).collect();
+        match first.at {
+            Some(at) => self.place(Place::Schedule(at), payloads[0]),
+            None => self.enqueue(&first.queue, &payloads),
+        };
+        if let Some((lock, ttl)) = &lock {
+            self.step(&[&"SET", lock, &first.payload.jid(), &"PX", &super::milliseconds(*ttl)]);
+        }
+        if let Some(batch) = &batch {
+            let jids: Vec<_> = run.iter().map(|entry| entry.payload.jid()).collect();
+            self.step_over(&[&"join", batch], &jids);
+        }
+        self
+    }
+}

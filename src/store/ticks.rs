@@ -1,0 +1,1 @@
+//! The last tick of each schedule.

@@ -1,0 +1,167 @@
+//! Testing handlers with no Redis, through the real encoding and the real executor.
+//!
+//! ```
+//! use std::time::Duration;
+//! use stdq::testing::{Ending, Harness};
+//! use stdq::{Handlers, Job};
+//!
+//! const SIGN_UP: Job<String> = Job::new("SignUpJob");
+//! const REMIND: Job<String> = Job::new("RemindJob");
+//! const DAY: Duration = Duration::from_secs(86_400);
+//!
+//! let handlers = Handlers::new(())
+//!     .on(&SIGN_UP, |_, cx, email| Ok(cx.client().push(REMIND.with(email).delay(DAY)).map(drop)?))
+//!     .on(&REMIND, |_, _, _email| Err("the mail server is down".into()));
+//! let harness = Harness::new(handlers)?;
+//!
+//! assert_eq!(harness.run(SIGN_UP.with("a@example.org".into()))?.ending(), Ending::Succeeded);
+//! assert_eq!(harness.enqueued()[0].args(), stdq::json!(["a@example.org"]));
+//! assert!(harness.drain().is_empty());
+//!
+//! harness.advance(DAY);
+//! assert_eq!(harness.drain()[0].ending(), Ending::Retried);
+//! # Ok::<(), stdq::Error>(())
+//! ```
+//!
+//! Jobs run one at a time on the calling thread, so limits and `isolate` have no effect.
+
+mod memory;
+mod views;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use views::{Ending, Enqueued, Ran};
+
+use crate::client::{Client, ClientBuilder};
+use crate::error::{Error, Result};
+use crate::handler::{Context, Handlers, Host, Outcome, Reason, Registry};
+use crate::job::{Entry, Fate, Options, Payload, Place, Request};
+use crate::json::Value;
+use crate::log::{LogLevel, Subject};
+use crate::sync::lock;
+use memory::Memory;
+
+/// Handlers, and a client that pushes to memory.
+pub struct Harness<S> {
+    registry: Registry,
+    client: Client,
+    memory: Arc<Mutex<Memory>>,
+    state: PhantomData<fn(S) -> S>,
+}
+
+impl<S: Send + Sync + 'static> Harness<S> {
+    /// Builds the handlers' state.
+    ///
+    /// # Errors
+    /// If that fails.
+    pub fn new(handlers: Handlers<S>) -> Result<Self> {
+        Self::with_client(handlers, Client::builder())
+    }
+
+    /// The same, with a client's format and middleware. Its URL is never used.
+    ///
+    /// # Errors
+    /// If the state or the client cannot be built.
+    pub fn with_client(handlers: Handlers<S>, mut client: ClientBuilder) -> Result<Self> {
+        let (mut registry, memory) = (handlers.registry, Arc::<Mutex<Memory>>::default());
+        registry.open()?;
+        client.stand_in = Some(memory.clone());
+        Ok(Self { registry, client: client.url("unix:///dev/null").build()?, memory, state: PhantomData })
+    }
+
+    /// The handlers' state.
+    pub fn state(&self) -> &S {
+        Handlers::<S>::typed(&*self.registry.state)
+    }
+
+    /// The client to give to the code under test.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The jobs that are queued, scheduled or to be retried, in the order they arrived.
+    pub fn enqueued(&self) -> Vec<Enqueued> {
+        lock(&self.memory).jobs.iter().map(|entry| self.view(entry.clone())).collect()
+    }
+
+    /// The jobs that have died.
+    pub fn dead(&self) -> Vec<Enqueued> {
+        lock(&self.memory).dead.iter().map(|entry| self.view(entry.clone())).collect()
+    }
+
+    /// Runs one job now. What it pushes, and its retry, are enqueued.
+    ///
+    /// # Errors
+    /// If the job could not be pushed.
+    pub fn run(&self, request: Request) -> Result<Ran> {
+        let entry =
+            self.client.prepare(request)?.ok_or_else(|| Error::invalid("a middleware stopped the job"))?;
+        Ok(self.execute(entry))
+    }
+
+    /// Runs jobs until none is due.
+    pub fn drain(&self) -> Vec<Ran> {
+        let next = || lock(&self.memory).take_due(self.client.store().clock.now());
+        std::iter::from_fn(next).map(|entry| self.execute(entry)).collect()
+    }
+
+    /// Moves the clock on, so that later jobs become due.
+    pub fn advance(&self, span: Duration) {
+        let clock = &self.client.store().clock;
+        clock.set(clock.now() + span);
+    }
+
+    fn execute(&self, mut entry: Entry) -> Ran {
+        entry.payload = entry.payload.identified();
+        let options =
+            self.registry.find(entry.payload.class()).map_or(&Options::DEFAULT, |found| &found.options);
+        let cx = Context::new(&entry.payload, &entry.queue, options, &self.client, &Inline);
+        lock(&self.memory).started(&entry.payload);
+        let Outcome { fate, failure, .. } =
+            Outcome::expired(&cx).unwrap_or_else(|| self.registry.execute(&cx));
+        let ending = match &fate {
+            Fate::Succeeded => Ending::Succeeded,
+            Fate::Moved(Place::Retry(_), _) => Ending::Retried,
+            Fate::Moved(Place::Schedule(_), _) => Ending::Snoozed,
+            Fate::Moved(Place::Dead, _) => Ending::Dead,
+            Fate::Expired => Ending::Expired,
+            _ => Ending::Discarded,
+        };
+        let moved = match fate {
+            Fate::Moved(place, text) => Payload::parse(text.into()).ok().map(|payload| (place, payload)),
+            _ => None,
+        };
+        lock(&self.memory).settle(&entry.payload, moved, ending == Ending::Succeeded);
+        Ran { job: self.view(entry), ending, failure }
+    }
+
+    fn view(&self, entry: Entry) -> Enqueued {
+        Enqueued { due_in: entry.at.unwrap_or_default() - self.client.store().clock.now(), entry }
+    }
+}
+
+impl<S> fmt::Debug for Harness<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("enqueued", &lock(&self.memory).jobs).finish_non_exhaustive()
+    }
+}
+
+/// Never interrupts a job, and logs where the test runner captures it.
+struct Inline;
+
+impl Host for Inline {
+    fn wants(&self, _: Reason) -> bool {
+        false
+    }
+
+    fn save(&self, _: &Value) -> Result<()> {
+        Ok(())
+    }
+
+    fn log(&self, _: LogLevel, subject: Subject, message: fmt::Arguments) {
+        println!("{}", crate::log::printable(&format_args!("{}: {message}", subject.class)));
+    }
+}

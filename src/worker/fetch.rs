@@ -1,0 +1,164 @@
+//! Getting jobs. A processor that needs work takes a token and makes one trip for everyone.
+
+use std::mem;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::board::{Board, Finished, Held};
+use super::pace::SHELF_LIFE;
+use super::supervisor::Report;
+use super::{Crew, Mode};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Fate, Payload};
+use crate::redis::Connection;
+use crate::store::{Haul, HeldId, Order, Settlement};
+
+type Locked<'a> = MutexGuard<'a, Board>;
+
+impl Crew {
+    /// Hands in a processor's last job and waits for its next. `None` once the worker is stopping.
+    pub(super) fn next_job(&self, desk: usize, finished: Option<Finished>) -> Option<Arc<Held>> {
+        let tokens = self.settings.tokens;
+        let mut now = Instant::now();
+        let mut board = self.board();
+        finished.into_iter().for_each(|finished| board.finish(desk, finished, now));
+        while board.mode != Mode::Stopping {
+            if board.needs_trip(tokens) {
+                let wanted = board.wanted();
+                board = self.trip(board, wanted);
+                now = Instant::now();
+            }
+            let job = board.start(desk, now);
+            if job.is_none() && board.needs_trip(tokens) {
+                continue;
+            }
+            self.call_for_help(&mut board);
+            if job.is_some() {
+                return job;
+            }
+            board.sleepers += 1;
+            board = self.work.wait(board).unwrap_or_else(PoisonError::into_inner);
+            (board.sleepers, board.waking) = (board.sleepers - 1, false);
+            now = Instant::now();
+        }
+        None
+    }
+
+    /// Wakes one more processor if there is work for it, which wakes the next in its turn, and
+    /// starts the supervisor's timers if they are needed.
+    pub(super) fn call_for_help(&self, board: &mut Board) {
+        let is_worth_it = |board: &Board| {
+            (board.has_ready() && !board.pace.jobs_are_tiny()) || board.needs_trip(self.settings.tokens)
+        };
+        if board.sleepers > 0 && !board.waking && is_worth_it(board) {
+            board.waking = true;
+            self.work.notify_one();
+        }
+        if !board.ticking && board.needs_tending() {
+            board.ticking = true;
+            self.report(Report::Look);
+        }
+    }
+
+    /// Records all settled fates and asks for `wanted` jobs. The board is unlocked meanwhile.
+    pub(super) fn trip<'a>(&'a self, mut board: Locked<'a>, wanted: usize) -> Locked<'a> {
+        let (settlements, queues) = (mem::take(&mut board.settled), board.queues.clone());
+        let (number, epoch) = (board.numbered, board.epoch);
+        let order = Order { settlements: &settlements, queues: &queues, wanted, number, epoch };
+        (board.trips, board.asked, board.numbered) =
+            (board.trips + 1, board.asked + wanted, number + wanted as u64);
+        self.call_for_help(&mut board);
+        drop(board);
+
+        let sent = Instant::now();
+        let mut haul = self.with_token(|connection| self.store().trip(connection, &self.holder, &order));
+        let now = Instant::now();
+        let start_by = (now + SHELF_LIFE).min(sent + self.holder.lease);
+        let jobs = haul.as_mut().map(|haul| mem::take(&mut haul.jobs)).unwrap_or_default();
+        let jobs: Vec<_> = jobs.into_iter().map(|(id, bytes)| self.read(id, bytes, start_by)).collect();
+        let unsettled = self.left_to_settle(settlements, &haul);
+
+        let mut board = self.board();
+        (board.trips, board.asked) = (board.trips - 1, board.asked - wanted);
+        unsettled.into_iter().for_each(|settlement| board.settle(settlement, now));
+        for job in jobs {
+            match job {
+                Ok(job) => board.receive(job),
+                Err(id) => board.settle(Settlement::untied(id, Fate::SetAside), now),
+            }
+        }
+        match haul {
+            Ok(haul) if haul.evicted => board.in_doubt = true,
+            Ok(haul) if wanted > 0 => self.learn(&mut board, haul, now - sent),
+            Ok(_) => {}
+            Err(_) => board.in_doubt = true,
+        }
+        board
+    }
+
+    /// Finds out what this worker holds after a trip whose effect is unknown.
+    pub(super) fn reconcile<'a>(&'a self, mut board: Locked<'a>) -> Locked<'a> {
+        board.epoch += 1;
+        let epoch = board.epoch;
+        drop(board);
+        let held = self.with_token(|connection| self.store().reconcile(connection, &self.holder, epoch));
+        let mut board = self.board();
+        if let Ok(held) = held {
+            board.reconcile(held, Instant::now());
+            self.ring_duties();
+        }
+        board
+    }
+
+    /// The board counts the trips, so a token is always free when one starts.
+    fn with_token<T>(&self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let server = &self.store().server;
+        let token = self.tokens.take(server.timeout);
+        let token = token.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the worker has stopped"));
+        let outcome = token.and_then(|mut token| call(server.reuse(&mut token)?));
+        self.trouble.note(&self.log, outcome.as_ref().err());
+        outcome
+    }
+
+    /// The error is the id of something that is no job.
+    fn read(&self, id: HeldId, bytes: Vec<u8>, start_by: Instant) -> Result<Arc<Held>, HeldId> {
+        let was_withheld = bytes.is_empty();
+        match Payload::parse(bytes) {
+            Ok(payload) => Ok(Held::new(id, payload.identified(), start_by)),
+            Err(error) => {
+                let why: &dyn std::fmt::Display =
+                    if was_withheld { &"it is empty, or over 16 MiB" } else { &error };
+                self.log.warn(format_args!("a payload in {} goes to the dead set as it is: {why}", id.queue));
+                Err(id)
+            }
+        }
+    }
+
+    /// After a failed trip, all of them. Otherwise those whose new place was unfit, which go to
+    /// the dead set. If that is unfit too, they stay held until the worker ends.
+    fn left_to_settle(&self, settlements: Vec<Settlement>, haul: &Result<Haul>) -> Vec<Settlement> {
+        let Ok(Haul { refused, .. }) = haul else { return settlements };
+        let refusal = |index| refused.iter().find(|(refused, _)| *refused == index).map(|(_, error)| error);
+        let refused = settlements.into_iter().enumerate().filter_map(|(index, settlement)| {
+            let (error, queue) = (refusal(index)?, &settlement.id.queue);
+            self.log.error(format_args!("cannot record the fate of a job from {queue}: {error}"));
+            (settlement.fate != Fate::SetAside).then_some(Settlement { fate: Fate::SetAside, ..settlement })
+        });
+        refused.collect()
+    }
+
+    fn learn(&self, board: &mut Board, haul: Haul, round_trip: Duration) {
+        board.pace.trip_took(round_trip);
+        board.pace.found(haul.dry);
+        for name in haul.broken.iter().filter(|name| !board.broken.contains(name)) {
+            let key = self.store().keys.queue(name);
+            self.log.error(format_args!("cannot serve the queue {name}: its key {key} is not a list"));
+        }
+        // Only a trip that ran dry has looked at every queue.
+        board.broken.retain(|name| !haul.dry && !haul.broken.contains(name));
+        board.broken.extend(haul.broken);
+        if !mem::replace(&mut board.dry, haul.dry) && haul.dry {
+            self.watcher_bell().ring();
+        }
+    }
+}

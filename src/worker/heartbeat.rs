@@ -1,0 +1,112 @@
+//! Renews the lease and shows the worker to dashboards: every second while there is news, and
+//! otherwise three times a lease.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::board::Running;
+use super::recovery::Sweep;
+use super::{Crew, Duty, Mode};
+use crate::clock::Seconds;
+use crate::error::{ErrorKind, Result};
+use crate::handler::Reason;
+use crate::log::{LogLevel, Subject};
+use crate::store::{Beat, Busy, Tally};
+
+const WITH_NEWS: Duration = Duration::from_secs(1);
+/// Sidekiq forgets a process after 60 s.
+const AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) struct Heartbeat {
+    due: Instant,
+    /// What the last beat showed: whether any job ran, and whether the worker was quiet.
+    shown: (bool, bool),
+    round_trip: Duration,
+    /// Counts that Redis certainly did not get.
+    unsent: Vec<(&'static str, Tally)>,
+    has_checked_policy: bool,
+    sweep: Sweep,
+}
+
+impl Heartbeat {
+    pub(super) fn new(crew: &Crew) -> Self {
+        Self {
+            due: Instant::now(),
+            shown: (false, false),
+            round_trip: Duration::ZERO,
+            unsent: Vec::new(),
+            has_checked_policy: false,
+            sweep: Sweep::new(crew.settings.lease),
+        }
+    }
+
+    fn beat(&mut self, crew: &Crew, desks: &[Option<Running>], quiet: bool) -> Result<()> {
+        let (store, sent) = (crew.store(), Instant::now());
+        let running = desks.iter().enumerate().filter_map(|(thread, desk)| Some((thread, desk.as_ref()?)));
+        let busy = running.map(|(thread, Running { job, since })| {
+            let since = store.clock.now().before(sent - *since);
+            Busy { thread, queue: &job.id.queue, payload: &job.payload, since }
+        });
+        let (busy, tallies): (Vec<_>, _) = (busy.collect(), mem::take(&mut self.unsent));
+        let beat = Beat {
+            profile: &crew.profile,
+            busy: &busy,
+            quiet,
+            round_trip: self.round_trip,
+            tallies: &tallies,
+        };
+        let pulse = store.beat(&crew.holder, &beat);
+        if pulse.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unconfirmed) {
+            self.unsent = tallies;
+        }
+        let pulse = pulse?;
+        (self.round_trip, self.shown) = (sent.elapsed(), (!busy.is_empty(), quiet));
+        // A slow reply says little about what time it is now.
+        if self.round_trip < WITH_NEWS {
+            store.clock.set(pulse.now + self.round_trip / 2);
+        }
+        crew.trouble.note(&crew.log, pulse.complaint.as_ref().err());
+        let usual = sent + (crew.settings.lease / 3).min(AT_LEAST_EVERY);
+        self.due = usual.min(self.sweep.after(crew, &pulse)?);
+        Ok(())
+    }
+}
+
+impl Duty for Heartbeat {
+    fn turn(&mut self, crew: &Crew) -> Result<Duration> {
+        let (desks, quiet) = {
+            let board = crew.board();
+            (board.desks.clone(), board.mode >= Mode::Quiet)
+        };
+        desks.iter().flatten().for_each(|running| warn_if_overdue(crew, running));
+        self.unsent.extend(crew.take_tallies());
+        let is_busy = desks.iter().any(Option::is_some);
+        let has_news = is_busy || self.shown != (false, quiet) || !self.unsent.is_empty();
+        if has_news || crew.trouble.is_outage() || Instant::now() >= self.due {
+            self.beat(crew, &desks, quiet)?;
+        }
+        if !mem::replace(&mut self.has_checked_policy, true)
+            && let Some(policy) = crew.store().risky_eviction_policy()
+        {
+            crew.log.warn(format_args!(
+                "Redis's maxmemory-policy {policy} can delete jobs; set it to noeviction"
+            ));
+        }
+        Ok(WITH_NEWS.min(self.due - Instant::now()))
+    }
+}
+
+/// A thread cannot be killed, so all that can be done about an ignored timeout is to say so, once.
+fn warn_if_overdue(crew: &Crew, Running { job, since }: &Running) {
+    let timeout = crew.registry.find(job.payload.class()).and_then(|handler| handler.options.timeout);
+    let Some(timeout) = timeout.filter(|timeout| since.elapsed() > timeout.saturating_add(WITH_NEWS)) else {
+        return;
+    };
+    if !job.was_told(Reason::Timeout) {
+        job.tell(Reason::Timeout);
+        let subject =
+            Subject { class: job.payload.class(), jid: job.payload.jid(), elapsed: Some(since.elapsed()) };
+        let message = format_args!("still running after its timeout of {} s", Seconds(timeout));
+        crew.log.line(LogLevel::Warn, Some(subject), message);
+    }
+}

@@ -1,0 +1,91 @@
+//! Checking a worker's settings, and starting its threads.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::heartbeat::Heartbeat;
+use super::pace::MAX_TRIP;
+use super::scheduler::Scheduler;
+use super::supervisor::Supervisor;
+use super::watcher::Watcher;
+use super::{Crew, Duty, Worker, WorkerHandle, duty, queues, signals};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::Event;
+use crate::job::{Format, Options, check_queue_name};
+use crate::log::Log;
+use crate::store::Queue;
+use crate::sync::spawn;
+
+impl Worker {
+    /// Refuses wrong settings, and fills in the queues if none was given.
+    pub(crate) fn check(&mut self) -> Result<()> {
+        let (settings, handlers) = (&mut self.settings, &self.registry.handlers);
+        if settings.queues.is_empty() {
+            let named = handlers.iter().flat_map(|each| [Some(each.options.queue), each.options.retry_queue]);
+            let named = named.flatten().chain(handlers.is_empty().then_some(Options::DEFAULT.queue));
+            settings.queues = named.map(|name| Queue { name: name.into(), weight: 1 }).collect();
+        }
+        settings.queues = queues::normalized(&settings.queues);
+        settings.queues.iter().try_for_each(|queue| check_queue_name(&queue.name))?;
+        let uses = |option: fn(&Options) -> bool| handlers.iter().any(|handler| option(&handler.options));
+        let is_resque = self.client.format() == Format::Resque;
+        let problem = if !(1..=10_000).contains(&settings.concurrency) {
+            "the concurrency must be from 1 to 10,000"
+        } else if !(1..=1000).contains(&settings.tokens) {
+            "the number of tokens must be from 1 to 1,000"
+        } else if settings.prefetch > MAX_TRIP {
+            "the prefetch must be from 0 to 256"
+        } else if settings.queues.len() > queues::MAX_QUEUES {
+            "a worker serves at most 1,000 queues"
+        } else if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&settings.lease) {
+            "the lease must be from 1 second to 1 day"
+        } else if settings.dead_limits.jobs == 0 {
+            "the dead set must keep at least 1 job"
+        } else if uses(|options| options.limits.iter().flatten().any(|limit| limit.lets_nothing_run())) {
+            "a limit must allow at least 1 job, and a rate needs an interval"
+        } else if is_resque && uses(|options| options.unique.is_some() || options.expires_in.is_some()) {
+            "Resque's format cannot carry unique jobs or expiry"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem))
+    }
+
+    /// Starts a checked worker whose state is built.
+    pub(crate) fn launch(self) -> Result<WorkerHandle> {
+        let Self { client, registry, settings, log_sink, duties: plugged_in } = self;
+        let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
+        let (reports, inbox) = mpsc::channel();
+        let crew = Arc::new(Crew::new(client, registry, settings, log, reports, plugged_in.len()));
+
+        let mut heartbeat = Heartbeat::new(&crew);
+        match crew.store().claim_layout().and_then(|()| heartbeat.turn(&crew)) {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
+            Err(error) => crew.trouble.report(&crew.log, &error),
+        }
+        if crew.settings.handle_signals {
+            signals::listen(crew.clone())?;
+        }
+        let (threads, queues) = (crew.settings.concurrency, crew.profile.queue_names().join(","));
+        let (identity, url) = (crew.identity(), &crew.store().server.url);
+        crew.log
+            .info(format_args!("worker {identity} runs {queues} on {threads} threads, from Redis at {url}"));
+        crew.announce(Event::Startup);
+
+        // In the order of `Crew::bells`.
+        let own: [(_, Box<dyn Duty>); 3] = [
+            ("heartbeat", Box::new(heartbeat)),
+            ("scheduler", Box::new(Scheduler)),
+            ("watcher", Box::new(Watcher::new())),
+        ];
+        let duties = own.into_iter().chain(plugged_in).enumerate();
+        let started = duties.map(|(index, (name, work))| duty::start(name, work, crew.clone(), index));
+        let supervised = started.collect::<Result<_>>().and_then(|duties| {
+            let supervisor = Supervisor::new(crew.clone(), inbox, duties);
+            spawn("supervisor", Box::new(|| supervisor.run()))
+        });
+        supervised.inspect_err(|_| crew.dismiss_duties())?;
+        Ok(WorkerHandle(crew))
+    }
+}

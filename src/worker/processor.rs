@@ -1,0 +1,127 @@
+//! A thread that runs one job after another.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Crew;
+use super::board::{Finished, Held};
+use super::supervisor::Report;
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::{Context, Host, Outcome, Reason};
+use crate::job::{Draft, Fate, Options, Payload, field};
+use crate::json::Value;
+use crate::log::{LogLevel, Subject};
+use crate::store::{Settlement, Ties};
+
+pub(super) struct Processor {
+    pub crew: Arc<Crew>,
+    pub desk: usize,
+}
+
+impl Processor {
+    pub(super) fn run(self) {
+        let mut finished = None;
+        while let Some(job) = self.crew.next_job(self.desk, finished) {
+            finished = Some(Run { crew: &self.crew, job: &job }.process());
+        }
+    }
+}
+
+/// However the thread ends, the supervisor hears of it.
+impl Drop for Processor {
+    fn drop(&mut self) {
+        self.crew.report(Report::Left(self.desk));
+    }
+}
+
+/// One job in one worker.
+pub(super) struct Run<'a> {
+    pub crew: &'a Crew,
+    pub job: &'a Held,
+}
+
+impl Run<'_> {
+    fn process(&self) -> Finished {
+        let (handler, options) = self.handler();
+        let payload = &self.job.payload;
+        let mut cx = self.context(options);
+        let claims = options.limits.iter().flatten().map(|limit| limit.claim(payload)).collect();
+        let ties = Ties::of(payload, claims);
+        if let Some(expired) = Outcome::expired(&cx) {
+            return self.finished(expired.fate, ties, None);
+        }
+        let marked = payload.is_suspect().then(|| self.held_draft().finish());
+        if ties.is_some() || marked.is_some() {
+            let (store, holder) = (self.crew.store(), &self.crew.holder);
+            match store.admit(holder, &self.job.id, payload, ties.as_deref(), marked.as_deref()) {
+                Ok(true) => cx = self.context(options),
+                Ok(false) => return Finished { settlement: None, run: None },
+                Err(error) => {
+                    self.crew.trouble.report(&self.crew.log, &error);
+                    // Spares Redis a tight loop if it keeps refusing.
+                    std::thread::sleep(self.crew.backoff().next_pause());
+                    return self.finished(Fate::PutBack, ties, None);
+                }
+            }
+        }
+        let Outcome { fate, failure, elapsed } = self.crew.registry.execute(&cx);
+        let ran = (fate != Fate::PutBack).then_some((handler, elapsed, failure.is_some()));
+        self.finished(fate, ties, ran)
+    }
+
+    /// For a job whose processor died.
+    pub(super) fn fail(&self) -> Finished {
+        let (handler, options) = self.handler();
+        let Outcome { fate, elapsed, .. } = Outcome::lost_thread(&self.context(options));
+        self.finished(fate, Ties::of(&self.job.payload, Vec::new()), Some((handler, elapsed, true)))
+    }
+
+    fn handler(&self) -> (usize, &Options) {
+        let registry = &self.crew.registry;
+        match registry.position(self.job.payload.class()) {
+            Some(index) => (index, &registry.handlers[index].options),
+            None => (registry.handlers.len(), &Options::DEFAULT),
+        }
+    }
+
+    fn context<'a>(&'a self, options: &'a Options) -> Context<'a> {
+        Context::new(&self.job.payload, &self.job.id.queue, options, &self.crew.client, self)
+    }
+
+    fn finished(
+        &self,
+        fate: Fate,
+        ties: Option<Box<Ties>>,
+        run: Option<(usize, std::time::Duration, bool)>,
+    ) -> Finished {
+        Finished { settlement: Some(Settlement { id: self.job.id.clone(), fate, ties }), run }
+    }
+
+    /// The payload to keep in Redis while the job runs. A suspect's says who started it.
+    fn held_draft(&self) -> Draft<'_> {
+        let mut draft = self.job.payload.edit();
+        if self.job.payload.is_suspect() {
+            draft.set(field::STARTED_BY, &self.crew.identity());
+        }
+        draft
+    }
+}
+
+impl Host for Run<'_> {
+    fn wants(&self, reason: Reason) -> bool {
+        self.job.was_told(reason)
+    }
+
+    fn save(&self, cursor: &Value) -> Result<()> {
+        let payload = Payload::parse(self.held_draft().set(field::CURSOR, cursor).finish().into());
+        let saved =
+            payload.and_then(|new| self.crew.store().rewrite(&self.crew.holder, &self.job.id, new.text()));
+        let gone = || Error::new(ErrorKind::Other, "this worker no longer holds the job");
+        let saved = saved.and_then(|is_held| is_held.then_some(()).ok_or_else(gone));
+        saved.map_err(|error| error.within(&"cannot save the cursor"))
+    }
+
+    fn log(&self, level: LogLevel, subject: Subject, message: fmt::Arguments) {
+        self.crew.log.line(level, Some(subject), message);
+    }
+}

@@ -1,0 +1,222 @@
+//! Keeps the processors alive, keeps the timers that busy processors cannot, and ends the worker.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::board::Finished;
+use super::processor::{Processor, Run};
+use super::{Crew, Mode};
+use crate::handler::{Event, Reason};
+use crate::job::Fate;
+use crate::random::Backoff;
+use crate::store::Settlement;
+use crate::sync::{lock, spawn};
+
+/// A fate waits less than two ticks for a trip.
+const TICK: Duration = Duration::from_millis(4);
+/// How often a worker that runs until empty asks whether it is.
+const EMPTY_CHECK: Duration = Duration::from_millis(25);
+/// How long killed job processes get to be gone.
+const KILL_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) enum Report {
+    /// A timer is needed, or the mode has changed.
+    Look,
+    /// This processor's thread has ended.
+    Left(usize),
+}
+
+pub(super) struct Supervisor {
+    crew: Arc<Crew>,
+    inbox: Receiver<Report>,
+    duties: Vec<JoinHandle<()>>,
+    /// Desks that have no thread.
+    vacant: Vec<usize>,
+    backoff: Backoff,
+    next_reconcile: Instant,
+    next_empty_check: Instant,
+    has_gone_quiet: bool,
+}
+
+impl Supervisor {
+    pub(super) fn new(crew: Arc<Crew>, inbox: Receiver<Report>, duties: Vec<JoinHandle<()>>) -> Self {
+        let (vacant, backoff, now) =
+            ((0..crew.settings.concurrency).collect(), crew.backoff(), Instant::now());
+        Self {
+            crew,
+            inbox,
+            duties,
+            vacant,
+            backoff,
+            next_reconcile: now,
+            next_empty_check: now,
+            has_gone_quiet: false,
+        }
+    }
+
+    pub(super) fn run(mut self) {
+        loop {
+            let mode = self.crew.board().mode;
+            if mode >= Mode::Quiet && !std::mem::replace(&mut self.has_gone_quiet, true) {
+                self.crew.announce(Event::Quiet);
+            }
+            let timers = self.tend();
+            let business = match mode {
+                Mode::Stopping => self.wind_down(),
+                _ => Some(self.fill_desks().min(self.stop_if_empty())),
+            };
+            let Some(business) = business else { return self.leave() };
+            if let Ok(Report::Left(desk)) = self.inbox.recv_timeout(timers.min(business)) {
+                self.clear_desk(desk);
+            }
+        }
+    }
+
+    /// Puts back stale jobs, records fates that got no ride, and ends a doubt. Like the other
+    /// steps of the loop, it returns how long it can be left alone.
+    fn tend(&mut self) -> Duration {
+        let (crew, now) = (&*self.crew, Instant::now());
+        let mut board = crew.board();
+        board.put_back_stale(now);
+        if board.in_doubt && board.trips == 0 && now >= self.next_reconcile {
+            if now > self.next_reconcile + crew.settings.lease / 8 {
+                self.backoff.reset();
+            }
+            board = crew.reconcile(board);
+            self.next_reconcile = Instant::now() + self.backoff.next_pause();
+        }
+        if !board.settled.is_empty()
+            && board.settled_since.elapsed() >= TICK
+            && board.can_trip(crew.settings.tokens)
+        {
+            board = crew.trip(board, 0);
+        }
+        // Tiny jobs wake nobody, but one of them may have turned out to be long.
+        if board.has_ready() && board.sleepers > 0 && board.has_waited(TICK) {
+            crew.work.notify_all();
+        }
+        board.ticking = board.needs_tending();
+        crew.call_for_help(&mut board);
+        match (board.ticking, board.in_doubt && !board.has_ready()) {
+            (false, _) => Duration::MAX,
+            (true, true) => TICK.max(self.next_reconcile - Instant::now()),
+            (true, false) => TICK,
+        }
+    }
+
+    fn fill_desks(&mut self) -> Duration {
+        while let Some(desk) = self.vacant.pop() {
+            let crew = self.crew.clone();
+            if let Err(error) = spawn("processor", Box::new(move || Processor { crew, desk }.run())) {
+                self.crew.trouble.report(&self.crew.log, &error);
+                self.vacant.push(desk);
+                return Duration::from_secs(1);
+            }
+        }
+        Duration::MAX
+    }
+
+    fn clear_desk(&mut self, desk: usize) {
+        self.vacant.push(desk);
+        let Some(running) = self.crew.board().desks[desk].clone() else { return };
+        self.crew.log.error(format_args!("thread {desk} died running {}", running.job.payload.class()));
+        let finished = Run { crew: &self.crew, job: &running.job }.fail();
+        self.crew.board().finish(desk, finished, Instant::now());
+    }
+
+    fn stop_if_empty(&mut self) -> Duration {
+        let crew = &self.crew;
+        if !crew.settings.until_empty {
+            return Duration::MAX;
+        }
+        let board = crew.board();
+        let (queues, seems_empty) =
+            (board.queues.clone(), board.surveyed && board.is_clear() && !board.in_doubt);
+        drop(board);
+        if seems_empty && Instant::now() >= self.next_empty_check {
+            self.next_empty_check = Instant::now() + EMPTY_CHECK;
+            match crew.store().has_work(&queues, crew.settings.scheduler) {
+                Ok(true) => {}
+                Ok(false) => crew.stop(None),
+                Err(error) => crew.trouble.report(&crew.log, &error),
+            }
+        }
+        TICK
+    }
+
+    /// `None` when there is nothing more to wait for.
+    fn wind_down(&mut self) -> Option<Duration> {
+        let crew = self.crew.clone();
+        let board = crew.board();
+        // A doubt that Redis cannot clear up now is left to recovery.
+        if board.is_clear()
+            && (!board.in_doubt || crew.trouble.is_outage() || Instant::now() < self.next_reconcile)
+        {
+            return None;
+        }
+        let runs_in_a_process =
+            |class| crew.registry.find(class).is_some_and(|handler| handler.runs_in_a_process());
+        let has_processes = board.running().any(|job| runs_in_a_process(job.payload.class()));
+        let busy = board.busy;
+        drop(board);
+        let late =
+            lock(&crew.ending).deadline.and_then(|deadline| Instant::now().checked_duration_since(deadline));
+        let Some(late) = late else { return Some(TICK * 4) };
+        crew.tell_running(Reason::Deadline);
+        if has_processes && late < KILL_WAIT {
+            return Some(TICK);
+        }
+        if busy > 0 && !crew.settings.owns_process {
+            lock(&crew.ending).overdue = busy;
+            crew.ended.notify_all();
+            return Some(Duration::MAX);
+        }
+        self.put_back_everything();
+        None
+    }
+
+    /// The last try at leaving nothing held.
+    fn put_back_everything(&mut self) {
+        let (crew, now) = (self.crew.clone(), Instant::now());
+        let mut board = crew.board();
+        if board.busy > 0 {
+            crew.log.warn(format_args!("putting back {} jobs that did not finish in time", board.busy));
+        }
+        for desk in 0..board.desks.len() {
+            let settlement = board.desks[desk].as_ref().map(|running| running.job.id.clone());
+            let settlement = settlement.map(|id| Settlement::untied(id, Fate::PutBack));
+            board.finish(desk, Finished { settlement, run: None }, now);
+        }
+        while board.trips > 0 {
+            drop(board);
+            drop(self.inbox.recv_timeout(TICK));
+            board = crew.board();
+        }
+        board.put_back_stale(now);
+        if !board.settled.is_empty() {
+            drop(crew.trip(board, 0));
+        }
+    }
+
+    fn leave(self) {
+        let crew = &self.crew;
+        crew.dismiss_duties();
+        let is_clear = crew.board().is_clear();
+        let mut retired = !crew.trouble.is_outage();
+        if retired {
+            self.duties.into_iter().for_each(|duty| _ = duty.join());
+            retired = crew.store().retire(&crew.holder, &crew.take_tallies()).is_ok();
+        }
+        if !(retired && is_clear) {
+            crew.log.warn(format_args!("could not sign off; other workers will recover any jobs left held"));
+        }
+        crew.tokens.shut();
+        crew.announce(Event::Shutdown);
+        crew.log.info(format_args!("stopped"));
+        crew.log.flush();
+        lock(&crew.ending).is_over = true;
+        crew.ended.notify_all();
+    }
+}

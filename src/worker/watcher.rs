@@ -1,0 +1,165 @@
+//! Wakes an idle worker when a job arrives, and passes on what operators tell it through Redis.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Crew, Duty, Mode, queues};
+use crate::error::Result;
+use crate::random::Backoff;
+use crate::store::{Queue, Watch};
+use crate::sync::{Chime, lock};
+
+/// Backs up tracking.
+const SLOW_POLL: Duration = Duration::from_secs(30);
+/// Replaces tracking where the server refuses it, and paces a busy worker's look at its notices.
+const QUICK_POLL: Duration = Duration::from_millis(100);
+/// However often the schedule changes, surveys are at least this far apart.
+const SURVEY_GAP: Duration = Duration::from_millis(40);
+
+pub(super) struct Watcher {
+    watch: Option<Watch>,
+    surveyed: Instant,
+    survey_due: Instant,
+    paused: Vec<String>,
+    /// A notice will come when a queue changes.
+    armed: bool,
+    /// How many jobs the worker had fetched when it was last woken.
+    fetched_at_wake: Option<u64>,
+    /// One push wakes every idle worker, so those that keep coming too late arm less eagerly.
+    fruitless: Backoff,
+}
+
+impl Duty for Watcher {
+    fn turn(&mut self, crew: &Crew) -> Result<Duration> {
+        let was_connected = self.watch.is_some();
+        let mut watch = self.watch.take().map_or_else(|| self.connect(crew), Ok)?;
+        match self.look(crew, &mut watch) {
+            Ok(pause) => {
+                self.watch = Some(watch);
+                Ok(pause)
+            }
+            // Servers close idle connections, which is not worth a word unless reconnecting fails.
+            Err(_) if was_connected => Ok(Duration::from_millis(10)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Watcher {
+    pub(super) fn new() -> Self {
+        let fruitless = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
+        let (now, paused) = (Instant::now(), Vec::new());
+        Self {
+            watch: None,
+            surveyed: now,
+            survey_due: now,
+            paused,
+            armed: false,
+            fetched_at_wake: None,
+            fruitless,
+        }
+    }
+
+    fn connect(&mut self, crew: &Crew) -> Result<Watch> {
+        let watch = crew.store().watch()?;
+        *lock(&crew.watched_socket) = watch.socket();
+        if !watch.tracking {
+            crew.log.debug(format_args!("Redis refuses CLIENT TRACKING, so the worker polls"));
+        }
+        self.survey_due = Instant::now();
+        Ok(watch)
+    }
+
+    fn look(&mut self, crew: &Crew, watch: &mut Watch) -> Result<Duration> {
+        if Instant::now() >= self.survey_due {
+            self.survey(crew, watch)?;
+        }
+        let (dry, fetched, queues, broken) = {
+            let board = crew.board();
+            (board.dry || board.queues.is_empty(), board.fetched, board.queues.clone(), board.broken.clone())
+        };
+        if dry && !self.armed {
+            match self.fetched_at_wake.take() {
+                Some(before) if before == fetched => return Ok(self.fruitless.next_pause()),
+                Some(_) => self.fruitless.reset(),
+                None => {}
+            }
+            let names = queues.iter().map(|queue| &queue.name).filter(|name| !broken.contains(name));
+            let open: Vec<&str> = names.map(|name| &**name).filter(|name| !self.is_paused(name)).collect();
+            self.armed = true;
+            if watch.arm(&open)? {
+                self.wake(crew);
+            }
+        }
+
+        let is_dismissed = crew.watcher_bell().peek() == Chime::Closed;
+        let listens = self.armed && watch.tracking && !is_dismissed;
+        let notice = watch.wait(if listens { self.survey_due - Instant::now() } else { Duration::ZERO })?;
+        if notice.queues {
+            self.wake(crew);
+        }
+        if notice.others {
+            self.survey_due = self.survey_due.min(self.surveyed + SURVEY_GAP);
+        }
+        Ok(if listens && self.armed {
+            Duration::ZERO
+        } else {
+            QUICK_POLL.min(self.survey_due - Instant::now())
+        })
+    }
+
+    fn is_paused(&self, queue: &str) -> bool {
+        self.paused.iter().any(|paused| paused == queue)
+    }
+
+    fn wake(&mut self, crew: &Crew) {
+        (self.armed, self.fetched_at_wake) = (false, Some(crew.board().fetched));
+        crew.nudge();
+    }
+
+    fn survey(&mut self, crew: &Crew, watch: &mut Watch) -> Result<()> {
+        let survey = watch.survey(crew.identity(), crew.has_patterns())?;
+        self.surveyed = Instant::now();
+        self.survey_due = self.surveyed + if watch.tracking { SLOW_POLL } else { QUICK_POLL };
+        (self.paused, self.armed) = (survey.paused, false);
+        crew.scheduler_bell().ring();
+
+        let mut served = queues::resolve(&crew.settings.queues, &survey.all_queues);
+        let is_too_many = served.len() > queues::MAX_QUEUES;
+        served.truncate(if survey.all_paused { 0 } else { queues::MAX_QUEUES });
+        self.serve(crew, served.into(), is_too_many);
+        for signal in survey.signals {
+            obey(crew, &signal);
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, crew: &Crew, served: Arc<[Queue]>, is_too_many: bool) {
+        let mut board = crew.board();
+        let has_changed = board.queues != served;
+        // A broken queue is not armed, so only a trip finds out that it has been mended.
+        let should_look = has_changed || !board.broken.is_empty();
+        (board.queues, board.surveyed) = (served, true);
+        drop(board);
+        if has_changed && is_too_many {
+            crew.log.error(format_args!("over 1,000 queues match; the worker serves only the first 1,000"));
+        }
+        if should_look {
+            self.wake(crew);
+        }
+    }
+}
+
+fn obey(crew: &Crew, signal: &str) {
+    match signal.split_once(' ').unwrap_or((signal, "")) {
+        ("TSTP", _) => crew.set_mode(Mode::Quiet),
+        ("TERM", _) => crew.stop(Some(crew.settings.shutdown_timeout)),
+        ("TTIN", _) => super::signals::log_threads(crew),
+        ("CANCEL", jid) => {
+            let mut board = crew.board();
+            board.cancel(jid, Instant::now());
+            crew.call_for_help(&mut board);
+        }
+        _ => crew.log.warn(format_args!("ignored the unknown order {signal}")),
+    }
+}

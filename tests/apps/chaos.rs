@@ -1,0 +1,3 @@
+//! A worker for the tests.
+
+fn main() {}
