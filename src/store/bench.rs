@@ -1,0 +1,1 @@
+//! What `stdq bench` asks of Redis.
