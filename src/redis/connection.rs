@@ -30,7 +30,7 @@ impl Connection {
 
     /// A write to a closed socket succeeds, so this looks for the close first. Between requests
     /// there should be nothing to read.
-    pub(super) fn is_reusable(&self) -> bool {
+    pub(crate) fn is_reusable(&self) -> bool {
         let is_ours = self.opened_by == std::process::id();
         is_ours && !self.spoiled && !self.is_readable()
     }

@@ -1,7 +1,7 @@
 //! A worker's held jobs: taking them from the queues, and settling them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{DeadLimits, Keys, Moves, Store, Ties, milliseconds};
 use crate::error::{Error, Result};
@@ -145,9 +145,11 @@ impl Store {
     ) -> Result<Vec<HeldId>> {
         let mut moves = self.moves();
         moves.step(&[&"raise", &self.keys.epochs(), &holder.identity, &epoch]).renew(holder);
-        moves.step(&[&"reply", &"HKEYS", &holder.held]);
-        let fields = moves.send(connection)?.pop().unwrap_or_default().checked()?;
-        Ok(fields.into_items().filter_map(|field| HeldId::parse(field.text())).collect())
+        moves.step(&[&"reply", &"HKEYS", &holder.held]).end().step(&[&"reply", &"TIME"]);
+        let sent = Instant::now();
+        let [fields, time] = Reply::Array(moves.send(connection)?).into_parts();
+        self.set_clock(time.checked()?, sent);
+        Ok(fields.checked()?.into_items().filter_map(|field| HeldId::parse(field.text())).collect())
     }
 }
 

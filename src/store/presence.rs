@@ -1,13 +1,13 @@
 //! A worker's heartbeat: its lease, and what Sidekiq's and Resque's dashboards show of it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Holder, Moves, Queue, Store, Tally};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Draft, Format, Payload};
 use crate::json::{Object, ToJson, Value};
-use crate::redis::Word;
+use crate::redis::{Connection, Reply, Word};
 use crate::{json, random, sys};
 
 /// How long Sidekiq's record of a process outlives its last heartbeat, in seconds.
@@ -86,21 +86,31 @@ impl Profile {
 }
 
 impl Store {
-    pub(crate) fn beat(&self, holder: &Holder, beat: &Beat) -> Result<Pulse> {
+    pub(crate) fn beat(&self, connection: &mut Connection, holder: &Holder, beat: &Beat) -> Result<Pulse> {
         let mut moves = self.moves();
         moves.renew(holder).step(&[&"reply", &"ZRANGE", &self.keys.leases(), &0, &0, &"WITHSCORES"]).end();
         moves.step(&[&"reply", &"TIME"]).end();
         moves.show(&holder.identity, beat).end();
         moves.count(&holder.identity, beat.tallies);
 
-        let mut results = moves.apply_each()?.into_iter().map(|result| result.checked());
+        let sent = Instant::now();
+        let mut results = moves.send(connection)?.into_iter().map(Reply::checked);
         let [worker, ends] = results.next().transpose()?.unwrap_or_default().into_parts();
-        let [seconds, micros] = results.next().transpose()?.unwrap_or_default().into_parts();
         Ok(Pulse {
-            now: Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64),
+            now: self.set_clock(results.next().transpose()?.unwrap_or_default(), sent),
             first_lease: Moment::from_score(ends.text()).map(|ends| (worker.text().to_owned(), ends)),
             complaint: results.try_for_each(|result| result.map(drop)),
         })
+    }
+
+    /// Reads the reply to a `TIME`, and goes by it unless it was too slow to say what time it is now.
+    pub(super) fn set_clock(&self, time: Reply, sent: Instant) -> Moment {
+        let ([seconds, micros], round_trip) = (time.into_parts(), sent.elapsed());
+        let now = Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64);
+        if round_trip < Duration::from_secs(1) {
+            self.clock.set(now + round_trip / 2);
+        }
+        now
     }
 
     /// A worker's last word. If it still holds jobs, its lease ends now so that others take them.

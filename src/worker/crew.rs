@@ -28,7 +28,7 @@ pub(crate) struct Crew {
     pub(super) holder: Holder,
     pub(super) profile: Profile,
     pub(super) trouble: Trouble,
-    /// Each token is the right to make a trip, and the connection to make it on.
+    /// Each token is the right to make a trip or a heartbeat, and the connection to make it on.
     pub(super) tokens: Pool<Option<Connection>>,
     board: Mutex<Board>,
     /// Idle processors wait on it, with the board.
@@ -182,6 +182,11 @@ impl Crew {
 
     pub(super) fn dismiss_duties(&self) {
         self.bells.iter().for_each(Bell::close);
+        self.hang_up_watcher();
+    }
+
+    /// Ends the watcher's wait. Unless it is dismissed, it connects again.
+    pub(super) fn hang_up_watcher(&self) {
         lock(&self.watched_socket).take().inspect(|socket| _ = socket.shutdown(Shutdown::Both));
     }
 }

@@ -1,5 +1,6 @@
 //! Getting jobs. A processor that needs work takes a token and makes one trip for everyone.
 
+use std::fmt::Display;
 use std::mem;
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -72,24 +73,31 @@ impl Crew {
 
         let sent = Instant::now();
         let mut haul = self.with_token(|connection| self.store().trip(connection, &self.holder, &order));
+        let round_trip = sent.elapsed();
+        self.trouble.note(&self.log, haul.as_ref().err());
+        let jobs = haul.as_mut().map(|haul| mem::take(&mut haul.jobs)).unwrap_or_default();
+        let jobs: Vec<_> = jobs.into_iter().map(|(id, bytes)| (self.read(&id, bytes), id)).collect();
+        let unsettled = self.left_to_settle(settlements, &haul);
+        // Shelf life starts only now, or a job that is slow to read would go back for ever.
         let now = Instant::now();
         let start_by = (now + SHELF_LIFE).min(sent + self.holder.lease);
-        let jobs = haul.as_mut().map(|haul| mem::take(&mut haul.jobs)).unwrap_or_default();
-        let jobs: Vec<_> = jobs.into_iter().map(|(id, bytes)| self.read(id, bytes, start_by)).collect();
-        let unsettled = self.left_to_settle(settlements, &haul);
 
         let mut board = self.board();
         (board.trips, board.asked) = (board.trips - 1, board.asked - wanted);
         unsettled.into_iter().for_each(|settlement| board.settle(settlement, now));
-        for job in jobs {
-            match job {
-                Ok(job) => board.receive(job),
-                Err(id) => board.settle(Settlement::untied(id, Fate::SetAside), now),
+        for (payload, id) in jobs {
+            match payload {
+                Some(payload) => board.receive(Held::new(id, payload, start_by)),
+                None => board.settle(Settlement::untied(id, Fate::SetAside), now),
             }
         }
         match haul {
-            Ok(haul) if haul.evicted => board.in_doubt = true,
-            Ok(haul) if wanted > 0 => self.learn(&mut board, haul, now - sent),
+            Ok(haul) if haul.evicted => {
+                if !mem::replace(&mut board.in_doubt, true) {
+                    self.log.warn(format_args!("the worker lost its lease; its jobs may run again"));
+                }
+            }
+            Ok(haul) if wanted > 0 => self.learn(&mut board, haul, round_trip),
             Ok(_) => {}
             Err(_) => board.in_doubt = true,
         }
@@ -102,6 +110,7 @@ impl Crew {
         let epoch = board.epoch;
         drop(board);
         let held = self.with_token(|connection| self.store().reconcile(connection, &self.holder, epoch));
+        self.trouble.note(&self.log, held.as_ref().err());
         let mut board = self.board();
         if let Ok(held) = held {
             board.reconcile(held, Instant::now());
@@ -110,28 +119,33 @@ impl Crew {
         board
     }
 
-    /// The board counts the trips, so a token is always free when one starts.
-    fn with_token<T>(&self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+    /// Lends one of the worker's own connections, which no push can tie up.
+    pub(super) fn with_token<T>(&self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let server = &self.store().server;
-        let token = self.tokens.take(server.timeout);
-        let token = token.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the worker has stopped"));
-        let outcome = token.and_then(|mut token| call(server.reuse(&mut token)?));
-        self.trouble.note(&self.log, outcome.as_ref().err());
-        outcome
+        let busy = || Error::new(ErrorKind::Unavailable, "no connection to Redis came free in time");
+        let mut token = self.tokens.take(server.timeout).ok_or_else(busy)?;
+        // The next connection may reach a Redis that has restarted or failed over, and so has
+        // forgotten settlements. The watcher must not go on listening to the old one either.
+        if token.take_if(|connection| !connection.is_reusable()).is_some() {
+            self.hang_up_watcher();
+            let mut board = self.board();
+            board.in_doubt = true;
+            self.call_for_help(&mut board);
+        }
+        call(match &mut *token {
+            Some(connection) => connection,
+            empty => empty.insert(server.connect()?),
+        })
     }
 
-    /// The error is the id of something that is no job.
-    fn read(&self, id: HeldId, bytes: Vec<u8>, start_by: Instant) -> Result<Arc<Held>, HeldId> {
+    /// `None` for something that is no job.
+    fn read(&self, id: &HeldId, bytes: Vec<u8>) -> Option<Payload> {
         let was_withheld = bytes.is_empty();
-        match Payload::parse(bytes) {
-            Ok(payload) => Ok(Held::new(id, payload.identified(), start_by)),
-            Err(error) => {
-                let why: &dyn std::fmt::Display =
-                    if was_withheld { &"it is empty, or over 16 MiB" } else { &error };
-                self.log.warn(format_args!("a payload in {} goes to the dead set as it is: {why}", id.queue));
-                Err(id)
-            }
-        }
+        let complain = |error: &Error| {
+            let why: &dyn Display = if was_withheld { &"it is empty, or over 16 MiB" } else { error };
+            self.log.warn(format_args!("a payload in {} goes to the dead set as it is: {why}", id.queue));
+        };
+        Payload::parse(bytes).inspect_err(complain).ok().map(Payload::identified)
     }
 
     /// After a failed trip, all of them. Otherwise those whose new place was unfit, which go to

@@ -24,19 +24,19 @@ pub(super) struct Heartbeat {
     round_trip: Duration,
     /// Counts that Redis certainly did not get.
     unsent: Vec<(&'static str, Tally)>,
-    has_checked_policy: bool,
+    has_met_redis: bool,
     sweep: Sweep,
 }
 
 impl Heartbeat {
-    pub(super) fn new(crew: &Crew) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             due: Instant::now(),
             shown: (false, false),
             round_trip: Duration::ZERO,
             unsent: Vec::new(),
-            has_checked_policy: false,
-            sweep: Sweep::new(crew.settings.lease),
+            has_met_redis: false,
+            sweep: Sweep::new(),
         }
     }
 
@@ -55,16 +55,13 @@ impl Heartbeat {
             round_trip: self.round_trip,
             tallies: &tallies,
         };
-        let pulse = store.beat(&crew.holder, &beat);
+        let pulse = crew.with_token(|connection| store.beat(connection, &crew.holder, &beat));
         if pulse.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unconfirmed) {
             self.unsent = tallies;
         }
         let pulse = pulse?;
         (self.round_trip, self.shown) = (sent.elapsed(), (!busy.is_empty(), quiet));
-        // A slow reply says little about what time it is now.
-        if self.round_trip < WITH_NEWS {
-            store.clock.set(pulse.now + self.round_trip / 2);
-        }
+        crew.trouble.note(&crew.log, None);
         crew.trouble.note(&crew.log, pulse.complaint.as_ref().err());
         let usual = sent + (crew.settings.lease / 3).min(AT_LEAST_EVERY);
         self.due = usual.min(self.sweep.after(crew, &pulse)?);
@@ -85,15 +82,21 @@ impl Duty for Heartbeat {
         if has_news || crew.trouble.is_outage() || Instant::now() >= self.due {
             self.beat(crew, &desks, quiet)?;
         }
-        if !mem::replace(&mut self.has_checked_policy, true)
-            && let Some(policy) = crew.store().risky_eviction_policy()
-        {
-            crew.log.warn(format_args!(
-                "Redis's maxmemory-policy {policy} can delete jobs; set it to noeviction"
-            ));
+        if !self.has_met_redis {
+            meet_redis(crew)?;
+            self.has_met_redis = true;
         }
         Ok(WITH_NEWS.min(self.due - Instant::now()))
     }
+}
+
+fn meet_redis(crew: &Crew) -> Result<()> {
+    crew.store().claim_layout()?;
+    if let Some(policy) = crew.store().risky_eviction_policy() {
+        crew.log
+            .warn(format_args!("Redis's maxmemory-policy {policy} can delete jobs; set it to noeviction"));
+    }
+    Ok(())
 }
 
 /// A thread cannot be killed, so all that can be done about an ignored timeout is to say so, once.

@@ -58,8 +58,8 @@ impl Worker {
         let (reports, inbox) = mpsc::channel();
         let crew = Arc::new(Crew::new(client, registry, settings, log, reports, plugged_in.len()));
 
-        let mut heartbeat = Heartbeat::new(&crew);
-        match crew.store().claim_layout().and_then(|()| heartbeat.turn(&crew)) {
+        let mut heartbeat = Heartbeat::new();
+        match heartbeat.turn(&crew) {
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
             Err(error) => crew.trouble.report(&crew.log, &error),

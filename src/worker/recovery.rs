@@ -16,8 +16,8 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub(super) fn new(lease: Duration) -> Self {
-        Self { not_before: Instant::now() + lease.min(GRACE_AT_START), last_pulse: None }
+    pub(super) fn new() -> Self {
+        Self { not_before: Instant::now(), last_pulse: None }
     }
 
     /// Recovers one lapsed worker if there is one, and returns when to look again.

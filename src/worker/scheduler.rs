@@ -9,6 +9,10 @@ pub(super) struct Scheduler;
 
 impl Duty for Scheduler {
     fn turn(&mut self, crew: &Crew) -> Result<Duration> {
+        // Until the worker has reached Redis, its clock is this machine's, which may be wrong.
+        if crew.board().in_doubt {
+            return Ok(Duration::MAX);
+        }
         let store = crew.store();
         let next = store.promote(&crew.holder, crew.settings.scheduler)?;
         // Jobs that are due a moment apart share a turn.
