@@ -51,7 +51,8 @@ fn parse(text: &str) -> Parsed<Url> {
     let scheme = scheme.to_ascii_lowercase();
     let tls = scheme.starts_with("rediss");
     let mut url = Url { addresses: Vec::new(), login, database: 0, tls, sentinel: None };
-    if scheme != "unix" && (path.contains('@') || (path.is_empty() && query.contains('@'))) {
+    // With a later @, what looks like the host or the path may be part of a password.
+    if (scheme != "unix" || !authority.is_empty()) && (path.contains('@') || query.contains('@')) {
         return Err("in a password, write / as %2F, ? as %3F and @ as %40");
     }
     match scheme.as_str() {
