@@ -1,11 +1,148 @@
 //! `stdq cron`, and the config file's `cron`.
 
+use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::Command;
 use super::call::Call;
-use crate::error::Result;
+use super::config::Node;
+use super::flags::{Flag, nearest};
+use super::output::print;
+use super::setting::Setting;
+use crate::client::{Client, Pushed};
+use crate::clock::Moment;
+use crate::cron::{Listing, Schedule, Ticker};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::Handlers;
+use crate::job::Request;
+use crate::json;
+use crate::log::printable;
 use crate::worker::Duty;
 
-pub(super) const COMMANDS: &[super::Command] = &[];
+pub(super) const COMMANDS: &[Command] = &[Command {
+    name: "cron",
+    words: "[run NAME]",
+    about: "List the schedules, or run one now\n\n\
+        It knows those in the config file, and those that workers have had in the last week.",
+    example: "cron\ncron run nightly",
+    flags: &[&[Flag::new("json", "", "print one JSON object for each schedule")]],
+    run,
+}];
 
-pub(super) fn duty(_call: &Call) -> Result<Option<(&'static str, Box<dyn Duty>)>> {
-    Ok(None)
+/// Those of the program itself.
+static BUILT_IN: OnceLock<Vec<Schedule>> = OnceLock::new();
+
+/// Like [`main`](super::main), with these schedules built in too. One in the config file takes the
+/// place of one here that has its name.
+///
+/// ```ignore
+/// use stdq::{Handlers, Job, cron::Schedule};
+///
+/// const SWEEP: Job<()> = Job::new("SweepJob");
+///
+/// fn main() -> Result<std::process::ExitCode, stdq::Error> {
+///     let handlers = Handlers::new(()).on(&SWEEP, |_, cx, ()| Ok(cx.log("swept")));
+///     Ok(stdq::cli::main_with_cron(handlers, [Schedule::new("sweep", "@hourly", SWEEP.with(()))?]))
+/// }
+/// ```
+#[allow(dead_code)]
+pub fn main_with_cron<S>(handlers: Handlers<S>, schedules: impl IntoIterator<Item = Schedule>) -> ExitCode {
+    BUILT_IN.get_or_init(|| schedules.into_iter().collect());
+    super::main(handlers)
+}
+
+pub(super) fn duty(call: &Call) -> Result<Option<(&'static str, Box<dyn Duty>)>> {
+    Ticker::duty(declared(call)?, call.client()?.format())
+}
+
+fn declared(call: &Call) -> Result<Vec<Schedule>> {
+    let mut all = BUILT_IN.get().cloned().unwrap_or_default();
+    for node in call.config.get("cron").map_or(Ok(Vec::new()), Node::members)? {
+        all.retain(|built_in| built_in.name != node.name());
+        all.push(schedule(call, node)?);
+    }
+    Ok(all)
+}
+
+fn schedule(call: &Call, node: Node) -> Result<Schedule> {
+    node.only(&["schedule", "zone", "class", "args", "queue", "catch_up", "skip_while_running"])?;
+    let needed = |key| node.word(key)?.ok_or_else(|| node.wrong(&format!("give it a \"{key}\"")));
+    let (expression, class) = (needed("schedule")?, needed("class")?);
+    let args = match node.get("args") {
+        Some(args) if !args.raw.is_array() => return Err(args.wrong("expected an array, in [ ]")),
+        args => args.map_or("[]".to_owned(), |args| args.raw.to_value().to_string()),
+    };
+    let request = Request::from_parts(class.into(), args).defaults(&call.options(class)?);
+    let request = node.word("queue")?.into_iter().fold(request, Request::queue);
+
+    let zone = node.word("zone")?.unwrap_or("UTC");
+    let schedule = Schedule::new(node.name(), expression, request).and_then(|schedule| schedule.zone(zone));
+    let schedule = schedule.map_err(|error| error.within(&node))?;
+    let schedule = node.read("catch_up", Setting::span)?.into_iter().fold(schedule, Schedule::catch_up);
+    let longest_skip = node.read("skip_while_running", |setting| match setting.switch() {
+        Ok(skips) => Ok(skips.then_some(Duration::from_secs(86_400))),
+        Err(_) => setting.span().map(Some).map_err(|_| setting.expected("true, false or a time such as 2h")),
+    })?;
+    Ok(longest_skip.flatten().into_iter().fold(schedule, Schedule::skip_while_running))
+}
+
+fn run(call: Call) -> Result<()> {
+    let client = call.client()?;
+    let all = Listing::all(&client, &declared(&call)?);
+    match call.given.words[..] {
+        [] => list(&all?, client.store().clock.now(), call.is_on("json")?),
+        ["run", name] => run_now(&client, &all?, name),
+        _ => Err(Error::invalid("give no word to list the schedules, or `run NAME` to run one")),
+    }
+}
+
+fn run_now(client: &Client, all: &[Listing], name: &str) -> Result<()> {
+    let Some(listing) = all.iter().find(|listing| listing.name == name) else {
+        return Err(Error::invalid(match nearest(name, &mut all.iter().map(|listing| &*listing.name)) {
+            "" => format!("there is no schedule {name}, nor any other"),
+            nearest => format!("there is no schedule {name}; the nearest is {nearest}"),
+        }));
+    };
+    match listing.run_now(client)? {
+        Pushed::Duplicate(jid) => {
+            Err(Error::new(ErrorKind::Other, format!("not pushed: job {jid} is under way")))
+        }
+        pushed => pushed.jid().map_or(Ok(()), |jid| print(&format!("{jid}\n"))),
+    }
+}
+
+fn list(all: &[Listing], now: Moment, as_json: bool) -> Result<()> {
+    if as_json {
+        return all.iter().try_for_each(|listing| print(&format!("{}\n", to_json(listing, now))));
+    } else if all.is_empty() {
+        return print("no schedules; add one under \"cron\" in stdq.json\n");
+    }
+    let mut rows = vec![["NAME", "SCHEDULE", "ZONE", "CLASS", "QUEUE", "LAST", "NEXT"].map(String::from)];
+    for listing @ Listing { name, expression, zone, job, last, .. } in all {
+        let next = listing.next(now).map_or("unknown zone".to_owned(), |(_, local)| local);
+        let next = next + if listing.has_worker(now) { "" } else { " (no worker has it)" };
+        let last = last.map_or("never".to_owned(), Moment::iso8601);
+        let row: [&str; 7] = [name, expression, zone, job.payload.class(), &job.queue, &last, &next];
+        rows.push(row.map(|cell| printable(&cell)));
+    }
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column)));
+        print(&format!("{}\n", cells.collect::<String>().trim_end()))
+    })
+}
+
+fn to_json(listing: &Listing, now: Moment) -> json::Value {
+    json!({
+        "name": listing.name,
+        "schedule": listing.expression,
+        "zone": listing.zone,
+        "class": listing.job.payload.class(),
+        "args": listing.job.payload.args().to_value(),
+        "queue": &*listing.job.queue,
+        "last": listing.last.map(Moment::iso8601),
+        "next": listing.next(now).map(|(next, _)| next.iso8601()),
+        "has_worker": listing.has_worker(now)
+    })
 }

@@ -1,0 +1,128 @@
+//! The loop that fires ticks. Every worker tries each one, and Redis lets only the first through.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::listing::REFRESH;
+use super::{Listing, Schedule};
+use crate::clock::{Clock, Moment};
+use crate::error::{Error, Result};
+use crate::job::Format;
+use crate::store::ticks::Fired;
+use crate::worker::{Crew, Duty, Mode, Worker};
+
+/// A schedule that no worker has had for this long is forgotten.
+const FORGET_AFTER: Duration = Duration::from_secs(7 * 86_400);
+/// No tick is exactly on time.
+const LEAST_CATCH_UP: Duration = Duration::from_secs(2);
+
+pub(crate) struct Ticker {
+    /// Each schedule, and the time up to which its ticks are dealt with.
+    schedules: Vec<(Schedule, Option<i64>)>,
+    /// Set from Redis before any tick, and never ahead of it. A tick fired early by a wrong clock
+    /// would hold back all those before it.
+    clock: Clock,
+    refreshed: Option<Moment>,
+}
+
+impl Worker {
+    /// Has it push these schedules' jobs. Give every worker the same ones: each tick is pushed once,
+    /// as long as any of them is up and not quiet.
+    ///
+    /// ```no_run
+    /// use stdq::{Client, Handlers, Job, Worker, cron::Schedule};
+    ///
+    /// const SWEEP: Job<()> = Job::new("SweepJob");
+    ///
+    /// let nightly = Schedule::new("nightly", "0 3 * * *", SWEEP.with(()))?.zone("Europe/Berlin")?;
+    /// let handlers = Handlers::new(()).on(&SWEEP, |_, cx, ()| Ok(cx.log("swept")));
+    /// Worker::new(Client::from_env()?, handlers).cron([nightly])?.start()?.wait();
+    /// # Ok::<(), stdq::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If two have the same name, or one's job cannot be pushed in the client's format.
+    pub fn cron(mut self, schedules: impl IntoIterator<Item = Schedule>) -> Result<Self> {
+        self.duties.extend(Ticker::duty(schedules.into_iter().collect(), self.client.format())?);
+        Ok(self)
+    }
+}
+
+impl Ticker {
+    pub(crate) fn duty(all: Vec<Schedule>, format: Format) -> Result<Option<(&'static str, Box<dyn Duty>)>> {
+        for (index, schedule) in all.iter().enumerate() {
+            Listing::of(schedule, format, Moment::now(), &[])?;
+            if all[..index].iter().any(|other| other.name == schedule.name) {
+                return Err(Error::invalid(format!("two schedules are called {}", schedule.name)));
+            }
+        }
+        let schedules: Vec<_> = all.into_iter().map(|schedule| (schedule, None)).collect();
+        let ticker = Self { schedules, clock: Clock::new(), refreshed: None };
+        Ok(if ticker.schedules.is_empty() { None } else { Some(("cron", Box::new(ticker))) })
+    }
+
+    /// Learns the time and what other workers have fired, and publishes the schedules.
+    fn refresh(&mut self, crew: &Crew) -> Result<()> {
+        let (now, records) = crew.store().schedules()?;
+        self.clock.set(now);
+        let published: Vec<_> = records.iter().filter_map(Listing::read).collect();
+        let stale = published.iter().filter(|listing| now - listing.seen > FORGET_AFTER);
+        let (mut stale, mut definitions) =
+            (stale.map(|listing| &*listing.name).collect::<Vec<_>>(), Vec::new());
+        for (schedule, done) in &mut self.schedules {
+            let listing = Listing::of(schedule, crew.client.format(), now, &published)?;
+            *done = done.or(Some(listing.since.seconds())).max(listing.last.map(Moment::seconds));
+            stale.retain(|name| *name != listing.name);
+            definitions.extend([listing.name.clone(), listing.definition(now)]);
+        }
+        crew.store().publish_schedules(&definitions, &stale)?;
+        self.refreshed = Some(now);
+        Ok(())
+    }
+}
+
+impl Duty for Ticker {
+    fn turn(&mut self, crew: &Crew) -> Result<Duration> {
+        // A worker on its way out may have an old definition.
+        if crew.status().mode >= Mode::Quiet {
+            return Ok(Duration::MAX);
+        }
+        if self.refreshed.is_none_or(|refreshed| self.clock.now() - refreshed >= REFRESH) {
+            self.refresh(crew)?;
+        }
+        let now = self.clock.now();
+        let mut wake = self.refreshed.unwrap_or(now) + REFRESH;
+        for (schedule, done) in &mut self.schedules {
+            if let Some(tick) = done.and_then(|done| schedule.timing.last_between(done, now.seconds())) {
+                fire(crew, schedule, Moment::from_seconds(tick), now)?;
+                *done = Some(tick);
+            }
+            let next = schedule.timing.next_after(now.seconds());
+            wake = next.map_or(wake, |next| wake.min(Moment::from_seconds(next)));
+        }
+        Ok(wake - self.clock.now())
+    }
+}
+
+/// An error means that Redis did not take the call, and that it is worth repeating.
+fn fire(crew: &Crew, schedule: &Schedule, tick: Moment, now: Moment) -> Result<()> {
+    let (log, about) = (&crew.log, format!("cron {}: the tick of {}", schedule.name, tick.iso8601()));
+    if now - tick > schedule.catch_up.max(LEAST_CATCH_UP) {
+        log.warn(format_args!("{about} is too old to catch up"));
+        return Ok(());
+    }
+    let prepared = catch_unwind(AssertUnwindSafe(|| crew.client.prepare(schedule.request.clone())));
+    let prepared = prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")));
+    let outcome = match &prepared {
+        Ok(Some(entry)) => crew.store().tick(&schedule.name, tick, entry)?,
+        Ok(None) => return Ok(()),
+        Err(error) => Fired::Failed(error.clone()),
+    };
+    match outcome {
+        Fired::Already => log.debug(format_args!("{about} was already fired")),
+        Fired::Pushed(jid) => log.info(format_args!("{about} pushed {} {jid}", schedule.request.class())),
+        Fired::Skipped(jid) => log.info(format_args!("{about} is skipped: job {jid} is under way")),
+        Fired::Failed(error) => log.error(format_args!("{about} failed: {error}")),
+    }
+    Ok(())
+}

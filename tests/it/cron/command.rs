@@ -1,0 +1,81 @@
+//! `stdq cron`, and the config file's `cron`.
+
+use stdq::json;
+use stdq::json::Value;
+
+use super::zone_file;
+use crate::support::{Finished, Program, Redis, stdq, wait_until};
+
+const CONFIG: &str = r#"{"cron": {
+    "nightly": {"schedule": "0 3 * * *", "zone": "Asia/Kolkata", "class": "ReportJob", "args": [1, "a"]},
+    "alone": {"schedule": "@yearly", "class": "SweepJob", "queue": "low", "skip_while_running": true},
+}}"#;
+
+fn cron(redis: &Redis, words: &[&str]) -> Finished {
+    Finished::run(stdq(redis, &["cron"]).args(words))
+}
+
+#[test]
+fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
+    let redis = Redis::start();
+    assert!(cron(&redis, &[]).success().starts_with("no schedules"));
+    let path = redis.folder.write("stdq.json", CONFIG);
+    assert!(cron(&redis, &[]).success().ends_with(" 03:00 +05:30 (no worker has it)\n"));
+    let jid = cron(&redis, &["run", "nightly"]).success();
+    assert_eq!(redis.jobs("queue:default")[0]["jid"].as_str(), Some(jid.trim()));
+
+    let _worker = Program::start(&mut stdq(&redis, &["work", "-q", "other"]));
+    wait_until("the schedules to be published", || redis.number(&["HLEN", "stdq:schedules"]) == 2);
+    std::fs::remove_file(path).unwrap();
+    let listed: Vec<Value> =
+        cron(&redis, &["--json"]).success().lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!((&listed[0]["name"], &listed[1]["args"]), (&json!("alone"), &json!([1, "a"])));
+    assert_eq!(listed[1]["has_worker"], json!(true));
+    assert!(listed[1]["next"].as_str().unwrap().ends_with("T21:30:00Z"));
+
+    let jid = cron(&redis, &["run", "alone"]).success();
+    assert!(cron(&redis, &["run", "alone"]).complaint(1).contains(jid.trim()));
+    assert_eq!(redis.jobs("queue:low").len(), 1);
+    assert!(cron(&redis, &["run", "nighty"]).complaint(2).contains("the nearest is nightly"));
+    assert!(cron(&redis, &["nightly"]).complaint(2).contains("run NAME"));
+}
+
+#[test]
+fn with_resque_it_pushes_resques_payload() {
+    let redis = Redis::start();
+    redis
+        .folder
+        .write("stdq.json", r#"{"format": "resque", "cron": {"a": {"schedule": "@daily", "class": "A"}}}"#);
+    cron(&redis, &["run", "a"]).success();
+    assert_eq!(redis.items("resque:queue:default"), [r#"{"class":"A","args":[]}"#]);
+}
+
+#[test]
+fn a_mistake_in_the_file_stops_the_worker_and_names_its_line() {
+    let redis = Redis::start();
+    redis.folder.write("Cut", &zone_file("UTC0")[..60]);
+    redis.folder.write("Odd", zone_file("CET-1CEST,M3.6.0,M10.5.0"));
+    for (members, cause) in [
+        (r#""class": "A""#, "give it a \"schedule\""),
+        (r#""schedule": "@daily""#, "give it a \"class\""),
+        (r#""schedule": "0 24 * * *", "class": "A""#, "the hour takes 0 to 23"),
+        (r#""schedule": "@daily", "class": "A", "zones": "UTC""#, "the nearest is \"zone\""),
+        (r#""schedule": "@daily", "class": "A", "args": 1"#, "expected an array"),
+        (r#""schedule": "@daily", "class": "A", "skip_while_running": "yes""#, "true, false or a time"),
+        (r#""schedule": "@daily", "class": "A", "zone": "Europe/Berlin""#, "install tzdata"),
+        (r#""schedule": "@daily", "class": "A", "zone": "Cut""#, "is not a TZif file"),
+        (r#""schedule": "@daily", "class": "A", "zone": "Odd""#, "is not a TZif file"),
+    ] {
+        redis.folder.write("stdq.json", format!("{{\"cron\": {{\n\"a\": {{{members}}}}}}}"));
+        let complaint = Finished::run(stdq(&redis, &["work"]).env("TZDIR", redis.folder.path())).complaint(2);
+        assert!(complaint.contains("stdq.json:2") && complaint.contains(cause), "{complaint}");
+    }
+}
+
+#[test]
+fn utc_needs_no_zone_files() {
+    let redis = Redis::start();
+    redis.folder.write("stdq.json", r#"{"cron": {"a": {"schedule": "@daily", "class": "A"}}}"#);
+    let listed = Finished::run(stdq(&redis, &["cron"]).env("TZDIR", redis.folder.path())).success();
+    assert!(listed.contains(" 00:00 +00:00"), "{listed}");
+}
