@@ -37,8 +37,12 @@ impl Flag {
 pub(super) const EVERYWHERE: &[Flag] = &[
     Flag::new("config", "FILE", "the config file (stdq.json, if there is one)").short('C'),
     Flag::new("redis", "URL", "where Redis is (redis://127.0.0.1:6379)").env("REDIS_URL").key("redis"),
-    Flag::new("format", "sidekiq|resque", "whose keys and payloads to use (sidekiq)").key("format"),
-    Flag::new("namespace", "PREFIX", "a prefix for every key (none, or resque with Resque)").key("namespace"),
+    Flag::new("format", "sidekiq|resque", "whose keys and payloads to use (sidekiq)")
+        .env("STDQ_FORMAT")
+        .key("format"),
+    Flag::new("namespace", "PREFIX", "a prefix for every key (none, or resque with Resque)")
+        .env("STDQ_NAMESPACE")
+        .key("namespace"),
     Flag::new("redis-timeout", "SECONDS", "the limit on each call to Redis (5)").key("redis_timeout"),
     Flag::new("wait-for-replicas", "N", "how many replicas must confirm a push (0)").key("wait_for_replicas"),
 ];

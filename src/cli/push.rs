@@ -133,7 +133,8 @@ fn read_file(call: &Call, client: &Client, path: &str, overrides: &Overrides) ->
     let (mut requests, mut line) = (Vec::new(), String::new());
     for number in 1.. {
         line.clear();
-        let on_line = |error: Error| error.within(&format_args!("nothing was pushed: {path}:{number}"));
+        let on_line =
+            |error: Error| error.within(&format_args!("nothing was pushed: line {number} of {path}"));
         let length = input.by_ref().take(MAX_PAYLOAD as u64 + 3).read_line(&mut line);
         match length.map_err(|cause| on_line(Error::cannot("read it", &cause)))? {
             0 => break,
@@ -159,7 +160,7 @@ fn read_line(call: &Call, text: &str) -> Result<Request> {
     for (name, value) in job.members() {
         request = match (&*name.as_word(), value.to_value()) {
             // A lock or a batch that the line once had is not the new job's.
-            ("class" | "args" | "enqueued_at" | field::UNIQUE | field::BATCH, _)
+            ("class" | "args" | "enqueued_at" | "stdq_id" | field::UNIQUE | field::BATCH, _)
             | ("queue" | "at", Value::Null) => request,
             ("queue", _) => request.queue(job.member::<String>("queue")?),
             ("at", _) => {

@@ -125,7 +125,8 @@ impl Payload {
     /// A copy to change. It carries the jid, even one that `identified` gave.
     pub(crate) fn edit(&self) -> Draft<'_> {
         let mut draft = Draft::of(self.raw());
-        if matches!(&self.jid, Piece::Decoded(jid) if !jid.is_empty()) {
+        let is_new = |jid: &str| !jid.is_empty() && self.string("jid").as_deref() != Some(jid);
+        if matches!(&self.jid, Piece::Decoded(jid) if is_new(jid)) {
             draft.set("jid", &self.jid());
         }
         draft

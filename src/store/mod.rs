@@ -1,5 +1,7 @@
 //! Everything that stdq keeps in Redis: the names of the keys, and the moves between them.
 
+#[cfg(all(feature = "cli", feature = "process"))]
+pub(crate) mod bench;
 mod held;
 pub(crate) mod inspect;
 mod keys;

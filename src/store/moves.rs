@@ -12,19 +12,19 @@ use crate::redis::{Command, Connection, Reply, Script, Word};
 /// Lua's `unpack` fails at 8,000 values.
 const MAX_WORDS: usize = 1000;
 
-const LUA: &str = concat!(
+pub(super) const STEPS: &str = concat!(
     include_str!("lua/steps.lua"),
     include_str!("lua/held.lua"),
     include_str!("lua/schedule.lua"),
     include_str!("lua/limits.lua"),
     include_str!("lua/batch.lua"),
-    include_str!("lua/run.lua"),
 );
+pub(super) const RUN: &str = include_str!("lua/run.lua");
 
 /// For moves that add jobs, which a full Redis refuses.
-static ADDING: Script = Script::new(&[b"#!lua\n", LUA.as_bytes()]);
+static ADDING: Script = Script::new(&[b"#!lua\n", STEPS.as_bytes(), RUN.as_bytes()]);
 /// For all others. Without the flag, a full Redis could never be drained.
-static MOVING: Script = Script::new(&[b"#!lua flags=allow-oom\n", LUA.as_bytes()]);
+static MOVING: Script = Script::new(&[b"#!lua flags=allow-oom\n", STEPS.as_bytes(), RUN.as_bytes()]);
 
 /// How much the dead set keeps.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ pub(crate) struct Moves<'a> {
     pub(super) author: &'a str,
     /// `None` leaves the dead set's trimming to the workers, who know its limits.
     pub(super) dead_limits: Option<DeadLimits>,
-    script: &'static Script,
+    pub(super) script: &'static Script,
     words: Command,
     unfinished: bool,
 }

@@ -4,8 +4,11 @@ mod support;
 
 mod admin;
 mod bench;
+mod cli;
 mod cron;
+mod engine;
+mod features;
+mod peers;
 mod process;
 mod reliability;
 mod web;
-mod worker;

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod probe;
 mod program;
 mod redis;
 
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, process, thread};
 
+pub use probe::{PROBE, Probe};
 pub use program::{Finished, Program, example, ruby, stdq};
 pub use redis::{Connection, Redis};
 

@@ -21,7 +21,8 @@ pub fn example(name: &str, redis: &Redis, args: &[&str]) -> Command {
     if !built.iter().any(|done| done == name) {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--example", name]);
-        assert!(cargo.args(profile.ends_with("release").then_some("--release")).status().unwrap().success());
+        let build = cargo.args(profile.ends_with("release").then_some("--release")).output().unwrap();
+        assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
         built.push(name.to_owned());
     }
     beside(redis, &profile.join("examples").join(name), args)

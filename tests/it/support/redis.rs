@@ -97,6 +97,19 @@ impl Redis {
         (Worker::new(self.client(), handlers).log_to(log.clone()), log)
     }
 
+    /// Runs a worker until nothing is left to do, and returns its log.
+    pub fn drain<S>(&self, handlers: Handlers<S>) -> String {
+        self.drain_with(handlers, |worker| worker)
+    }
+
+    pub fn drain_with<S>(&self, handlers: Handlers<S>, settings: impl Fn(Worker) -> Worker) -> String {
+        let (worker, log) = self.worker(handlers);
+        let worker = settings(worker).until_empty(true).start().unwrap();
+        log.await_text("stopped", 1);
+        worker.wait();
+        log.text()
+    }
+
     pub fn connect(&self) -> Connection {
         Connection::open(&self.socket()).unwrap()
     }

@@ -1,0 +1,10 @@
+//! The library's main job, with workers embedded in the tests.
+
+mod client;
+mod fetching;
+mod harness;
+mod json;
+mod lifecycle;
+mod payloads;
+mod retries;
+mod scheduling;

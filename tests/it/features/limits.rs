@@ -1,0 +1,136 @@
+//! Limits on how many jobs run.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use stdq::{Handlers, Job, Limit, Request, json};
+
+use crate::support::{PROBE, Probe, Redis, wait_until};
+
+fn push(redis: &Redis, count: usize) {
+    redis.client().push_all((0..count).map(|number| PROBE.with(format!("held {number}")))).unwrap();
+}
+
+fn await_waiting(redis: &Redis, limit: &str, count: i64) {
+    wait_until("jobs to wait", || redis.number(&["ZCARD", &format!("stdq:waiting:{limit}")]) == count);
+}
+
+#[test]
+fn a_fleet_limit_holds_across_workers_and_blocks_no_other_class() {
+    const OTHER: Job<String> = Job::new("OtherJob");
+    let (redis, probe, other) = (Redis::start(), Probe::holding("held"), Probe::default());
+    let workers = [(); 2].map(|()| {
+        let other = other.clone();
+        let handlers = probe.handlers(&PROBE.limit(Limit::concurrent(3)));
+        redis.worker(handlers.on(&OTHER, move |_, cx, name| other.run(cx, name))).0.start().unwrap()
+    });
+    push(&redis, 200);
+    redis.client().push(OTHER.with("free".into())).unwrap();
+    other.await_started(1);
+    await_waiting(&redis, "concurrent:ProbeJob", 197);
+
+    probe.let_go();
+    probe.await_started(200);
+    wait_until("the limit's keys to go", || {
+        redis.keys("stdq:[sw]*:*").is_empty() && redis.keys("stdq:limits").is_empty()
+    });
+    workers.iter().for_each(|worker| worker.stop().unwrap());
+    assert_eq!((probe.most_running(), probe.started().len()), (3, 200));
+    assert_eq!(redis.number(&["GET", "stat:processed"]), 200);
+}
+
+#[test]
+fn a_process_limit_counts_each_worker_apart() {
+    let (redis, probes) = (Redis::start(), [Probe::holding(""), Probe::holding("")]);
+    push(&redis, 30);
+    let start = |probe: &Probe| {
+        let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::per_process(2)))).0.start().unwrap();
+        probe.await_started(2);
+        worker
+    };
+    let workers = probes.each_ref().map(start);
+    probes.iter().for_each(Probe::let_go);
+    wait_until("every job to start", || {
+        probes.iter().map(|probe| probe.started().len()).sum::<usize>() == 30
+    });
+    workers.iter().for_each(|worker| worker.stop().unwrap());
+    assert_eq!(probes.each_ref().map(Probe::most_running), [2, 2]);
+}
+
+#[test]
+fn a_limit_can_count_by_an_argument_and_be_shared_by_classes() {
+    const LIMIT: Limit = Limit::concurrent(1).named("api").by("0");
+    const TWIN: Job<String> = Job::new("TwinJob").limit(LIMIT);
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    let requests = [PROBE.with("a".into()), TWIN.with("a".into()), TWIN.with("b".into())];
+    redis.client().push_all(requests).unwrap();
+    let worker = redis.worker(probe.handlers(&PROBE.limit(LIMIT)).on(&TWIN, Probe::run)).0.start().unwrap();
+    await_waiting(&redis, "concurrent:api:a", 1);
+    assert!(probe.await_started(2).contains(&"b".to_owned()));
+    probe.let_go();
+    probe.await_started(3);
+    worker.stop().unwrap();
+}
+
+#[test]
+fn forty_jobs_at_a_rate_spend_no_attempt_and_keep_their_options() {
+    const INTERVAL: Duration = Duration::from_millis(200);
+    const CALL: Job<u32> = Job::new("CallJob").limit(Limit::rate(5, INTERVAL));
+    let (redis, (sender, ran)) = (Redis::start(), mpsc::channel());
+    redis.client().push_all((0..40).map(|number| CALL.with(number).retries(0).field("own", "kept"))).unwrap();
+    let start = Instant::now();
+    redis.drain(
+        Handlers::new(sender)
+            .on(&CALL, |ran, cx, _| Ok(ran.send((Instant::now(), cx.attempt(), cx.get("own")))?)),
+    );
+
+    let mut runs: Vec<_> = ran.try_iter().collect();
+    runs.sort_by_key(|run| run.0);
+    assert_eq!(runs.len(), 40);
+    for (index, (time, attempt, own)) in runs.into_iter().enumerate() {
+        assert!(time - start >= INTERVAL * (index as u32 / 5), "job {index} ran too early");
+        assert_eq!((attempt, own), (1, Some(json!("kept"))));
+    }
+}
+
+#[test]
+fn equal_waiting_jobs_stay_apart_and_a_failure_frees_its_slot() {
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    (0..5)
+        .for_each(|_| _ = redis.call(&["LPUSH", "queue:default", r#"{"class":"ProbeJob","args":["bad!"]}"#]));
+    let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::concurrent(1)))).0.start().unwrap();
+    await_waiting(&redis, "concurrent:ProbeJob", 4);
+    probe.let_go();
+    redis.await_jobs("retry", 5);
+    worker.stop().unwrap();
+}
+
+#[test]
+fn waiting_jobs_cause_no_calls_of_their_own() {
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    push(&redis, 3000);
+    let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::concurrent(1)))).0.start().unwrap();
+    await_waiting(&redis, "concurrent:ProbeJob", 2999);
+
+    // Two reviews of the limit, each of which moves its next look, touch no queue.
+    redis.call(&["CONFIG", "RESETSTAT"]);
+    for _ in 0..2 {
+        let next_look = || redis.texts(&["ZRANGE", "stdq:limits", "0", "0", "WITHSCORES"]);
+        let before = next_look();
+        wait_until("a review", || next_look() != before);
+    }
+    let stats = redis.call(&["INFO", "commandstats"]).to_string();
+    assert!(!stats.contains("push") && !stats.contains("ltrim"), "{stats}");
+    worker.quiet();
+    probe.let_go();
+    worker.stop().unwrap();
+}
+
+#[test]
+fn the_slot_of_a_job_that_is_no_longer_held_is_freed() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.call(&["ZADD", "stdq:slots:concurrent:ProbeJob", "inf", "stdq:held:gone:1:abc\n7:default"]);
+    redis.client().push(Request::new("ProbeJob", "a".to_owned())).unwrap();
+    redis.drain(probe.handlers(&PROBE.limit(Limit::concurrent(1))));
+    assert_eq!(probe.started(), ["a"]);
+}

@@ -1,0 +1,4 @@
+//! Sharing a Redis with Ruby.
+
+mod resque;
+mod sidekiq;

@@ -1,0 +1,139 @@
+//! Against real Sidekiq and Active Job.
+
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use stdq::json::Value;
+use stdq::{Handlers, Job, Request, json};
+
+use crate::support::{Finished, PROBE, Probe, Program, Redis, ruby, stdq, wait_until};
+
+/// Runs a script with Sidekiq's API loaded, and returns its last value.
+fn sidekiq(redis: &Redis, script: &str) -> Value {
+    let script =
+        format!("require 'sidekiq'; require 'sidekiq/api'; puts JSON.generate([begin\n{script}\nend])");
+    ruby(redis, &script).lines().last().unwrap().parse::<Value>().unwrap()[0].clone()
+}
+
+/// Renders a page of Sidekiq's Web UI.
+fn page(redis: &Redis, path: &str) -> String {
+    let script = format!(
+        "require 'sidekiq/web'; require 'rack/mock'
+         page = Rack::MockRequest.new(Sidekiq::Web).get('{path}', 'rack.session' => {{}})
+         [page.status, page.body.force_encoding('UTF-8')]"
+    );
+    let (status, body): (u16, String) = sidekiq(redis, &script).to().unwrap();
+    assert_eq!(status, 200, "{body}");
+    body
+}
+
+#[test]
+fn rust_handlers_run_what_sidekiq_and_active_job_enqueue() {
+    const PLAIN: Job<Vec<Value>> = Job::new("PlainJob");
+    const THUMB: Job<Vec<Value>> = Job::new("ThumbJob");
+    let (redis, (sender, seen)) = (Redis::start(), mpsc::channel());
+    let script = "
+        require 'active_job'
+        ActiveJob::Base.queue_adapter = :sidekiq
+        ActiveJob::Base.logger = Logger.new(nil)
+        class PlainJob; include Sidekiq::Worker; end
+        class ThumbJob < ActiveJob::Base; end
+        PlainJob.perform_async('héllo 😀', 2**70, 1.0, {'z' => nil})
+        ThumbJob.perform_later(:small, width: 200)
+        PlainJob.perform_in(3600, 'later')";
+    sidekiq(&redis, script);
+    redis.make_due("schedule");
+    let note = |seen: &mpsc::Sender<String>, cx: &stdq::Context, args| {
+        Ok(seen.send(format!("{} {}", cx.class(), Value::Array(args)))?)
+    };
+    redis.drain_with(Handlers::new(sender).on(&PLAIN, note).on(&THUMB, note), |worker| worker.concurrency(1));
+    let expected = [
+        r#"PlainJob ["héllo 😀",1180591620717411303424,1.0,{"z":null}]"#,
+        r#"ThumbJob ["small",{"width":200}]"#,
+        r#"PlainJob ["later"]"#,
+    ];
+    assert_eq!(Vec::from_iter(seen.try_iter()), expected);
+}
+
+#[test]
+fn a_command_runs_what_sidekiq_enqueues() {
+    let redis = Redis::start();
+    sidekiq(
+        &redis,
+        "Sidekiq::Client.push('class' => 'TouchJob', 'args' => ['from ruby'], 'queue' => 'files')",
+    );
+    Finished::run(&mut stdq(
+        &redis,
+        &["work", "-q", "files", "--until-empty", "--job", "TouchJob=touch {0}"],
+    ))
+    .success();
+    assert!(redis.folder.path().join("from ruby").exists());
+}
+
+#[test]
+fn sidekiq_runs_what_stdq_pushes() {
+    let redis = Redis::start();
+    let app = "class RubyJob; include Sidekiq::Worker; def perform(*args) = STDOUT.syswrite(\"ran #{args.to_json}\\n\"); end";
+    let app = redis.folder.write("app.rb", app);
+    let request = |name: &str| Request::new("RubyJob", (name.to_owned(), u64::MAX));
+    redis.client().push_all([request("now"), request("later").delay(Duration::from_secs(3600))]).unwrap();
+    assert_eq!(
+        sidekiq(&redis, "Sidekiq::ScheduledSet.new.map { |job| job.add_to_queue; job.args[0] }"),
+        json!(["later"])
+    );
+
+    let worker = Program::start(Command::new("sidekiq").args(["-r", &app]).env("REDIS_URL", redis.url()));
+    worker.out.await_text(r#"ran ["now",18446744073709551615]"#, 1);
+    worker.out.await_text(r#"ran ["later",18446744073709551615]"#, 1);
+}
+
+#[test]
+fn sidekiq_shows_and_retries_our_failures() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.client().push_all([PROBE.with("twice!".into()), PROBE.with("doomed!".into()).retries(1)]).unwrap();
+    redis.drain(probe.handlers(&PROBE));
+    redis.make_due("retry");
+    redis.drain(probe.handlers(&PROBE));
+
+    let script = "
+        job, stats = Sidekiq::RetrySet.new.first, Sidekiq::Stats.new
+        [job['retry_count'], job['error_message'], %w[failed_at retried_at].map { |at| (Time.now - Time.at(job[at])).abs < 600 },
+         Sidekiq::DeadSet.new.map(&:args), stats.processed, stats.failed, Sidekiq::Stats::History.new(2).failed.values.sum]";
+    assert_eq!(
+        sidekiq(&redis, script),
+        json!([1, "it was told to fail", [true, true], [["doomed!"]], 4, 4, 4])
+    );
+    assert!(page(&redis, "/retries").contains("twice!"));
+    assert!(page(&redis, "/morgue").contains("doomed!"));
+
+    sidekiq(&redis, "Sidekiq::DeadSet.new.each(&:retry)");
+    redis.drain(probe.handlers(&PROBE));
+    assert_eq!(probe.started().len(), 5);
+}
+
+#[test]
+fn sidekiq_shows_quiets_and_stops_a_busy_worker() {
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    redis.client().push(PROBE.with("long job".into())).unwrap();
+    let (worker, log) = redis.worker(probe.handlers(&PROBE));
+    let worker = worker.tag("images").concurrency(3).start().unwrap();
+    wait_until("a heartbeat", || redis.number(&["HGET", worker.identity(), "busy"]) == 1);
+
+    let script = "
+        process = Sidekiq::ProcessSet.new.first
+        [process.identity, process.tag, process['concurrency'], process['queues'], process['rss'] > 0,
+         Sidekiq::Workers.new.map { |_, _, work| [work['queue'], work['payload']['args']] }]";
+    assert_eq!(
+        sidekiq(&redis, script),
+        json!([worker.identity(), "images", 3, ["default"], true, [["default", ["long job"]]]])
+    );
+    assert!(page(&redis, "/busy").contains("long job"));
+
+    sidekiq(&redis, "Sidekiq::ProcessSet.new.each(&:quiet!); nil");
+    log.await_text("quiet", 1);
+    probe.let_go();
+    sidekiq(&redis, "Sidekiq::ProcessSet.new.each(&:stop!); nil");
+    log.await_text("stopped", 1);
+    assert_eq!(sidekiq(&redis, "Sidekiq::ProcessSet.new.size"), json!(0));
+}
