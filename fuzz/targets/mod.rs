@@ -3,6 +3,10 @@
 
 #[cfg(feature = "cli")]
 mod config;
+#[cfg(feature = "cron")]
+mod cron;
+#[cfg(feature = "web")]
+mod http;
 mod json;
 mod payload;
 mod resp;
@@ -29,6 +33,12 @@ pub const TARGETS: &[Target] = &[
     time::TARGET,
     #[cfg(feature = "cli")]
     config::TARGET,
+    #[cfg(feature = "cron")]
+    cron::SCHEDULE,
+    #[cfg(feature = "cron")]
+    cron::ZONE,
+    #[cfg(feature = "web")]
+    http::TARGET,
 ];
 
 #[cfg(test)]
