@@ -31,6 +31,9 @@ use crate::log::printable;
 use call::Call;
 use flags::Flag;
 
+#[cfg(feature = "cron")]
+pub use cron::main_with_cron;
+
 /// One subcommand.
 struct Command {
     name: &'static str,

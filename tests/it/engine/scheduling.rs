@@ -30,7 +30,7 @@ fn a_backlog_is_worked_off_in_order() {
     let later = SystemTime::now() + Duration::from_secs(3600);
     redis.client().push_all((0..3000).map(|number| PROBE.with(format!("{number:04}")).at(later))).unwrap();
     redis.make_due("schedule");
-    redis.drain_with(probe.handlers(&PROBE), |worker| worker.concurrency(1));
+    redis.drain_with(probe.handlers(&PROBE), |worker| worker.concurrency(1).prefetch(0));
     assert_eq!(probe.started(), Vec::from_iter((0..3000).map(|number| format!("{number:04}"))));
 }
 

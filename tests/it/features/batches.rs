@@ -21,7 +21,7 @@ fn progress(redis: &Redis, id: &str) -> [u64; 3] {
 
 fn drain(redis: &Redis) -> Vec<String> {
     let probe = Probe::default();
-    redis.drain_with(probe.handlers(&PROBE), |worker| worker.concurrency(1));
+    redis.drain_with(probe.handlers(&PROBE), |worker| worker.concurrency(1).prefetch(0));
     probe.started()
 }
 
@@ -74,7 +74,7 @@ fn members_add_members_and_nest_batches() {
         cx.client().push(job("added").batch(&outer))?;
         Ok(cx.client().push_batch(batch("inner").inside(outer), [job("leaf")]).map(drop)?)
     });
-    redis.drain_with(handlers, |worker| worker.concurrency(1));
+    redis.drain_with(handlers, |worker| worker.concurrency(1).prefetch(0));
     assert_eq!(
         probe.started(),
         ["added", "leaf", "inner complete", "inner success", "outer complete", "outer success"]

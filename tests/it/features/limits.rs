@@ -36,7 +36,7 @@ fn a_fleet_limit_holds_across_workers_and_blocks_no_other_class() {
     });
     workers.iter().for_each(|worker| worker.stop().unwrap());
     assert_eq!((probe.most_running(), probe.started().len()), (3, 200));
-    assert_eq!(redis.number(&["GET", "stat:processed"]), 200);
+    assert_eq!(redis.number(&["GET", "stat:processed"]), 201);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn client(redis: &Redis) -> Client {
 }
 
 fn worker<S>(redis: &Redis, handlers: Handlers<S>) -> Worker {
-    Worker::new(client(redis), handlers).concurrency(1).log_to(Transcript::default())
+    Worker::new(client(redis), handlers).concurrency(1).prefetch(0).log_to(Transcript::default())
 }
 
 fn drain(redis: &Redis, job: &Job<String>) -> Vec<String> {
