@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use stdq::{Batch, ErrorKind, Job, Request};
 
-use crate::support::{PROBE, Probe, Redis};
+use crate::support::{Finished, PROBE, Probe, Redis, example};
 
 fn job(name: &str) -> Request {
     PROBE.with(name.into()).retries(1)
@@ -113,4 +113,15 @@ fn a_wrong_batch_is_refused_whole() {
     }
     assert!(redis.keys("*").is_empty());
     assert_eq!(client.batch("nothing").unwrap(), None);
+}
+
+#[test]
+fn the_pipeline_example_fans_out_and_in() {
+    let redis = Redis::start();
+    for (name, text) in [("a.md", "one two"), ("b.md", "three"), ("c.txt", "not a page")] {
+        redis.folder.write(name, text);
+    }
+    Finished::run(&mut example("pipeline", &redis, &["push", "FolderJob", r#"[".", "counts"]"#])).success();
+    let log = Finished::run(&mut example("pipeline", &redis, &["work", "--until-empty"])).success();
+    assert_eq!(log.matches(": 3 words").count(), 1, "{log}");
 }
