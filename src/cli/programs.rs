@@ -1,11 +1,94 @@
-//! Jobs that are commands: `--job`, and the config file's `command`.
+//! Jobs in processes: `--job`, `--isolate`, and the config file's `command`.
 
 use super::call::Call;
+use super::config::Node;
+use super::setting::Setting;
+use super::{Flag, jobs};
 use crate::error::Result;
+use crate::handler::{Body, Handler, Runner};
+use crate::process::{Persistent, Program};
 
-pub(super) const FLAGS: &[super::Flag] = &[];
-pub(super) const KEYS: &[&str] = &["isolate", "memory_limit"];
+pub(super) const FLAGS: &[Flag] = &[
+    Flag::new(
+        "job",
+        "'CLASS=COMMAND'",
+        "run a class as a command, with {0} for its first argument; repeat it",
+    ),
+    Flag::new("isolate", "", "run each built-in job in a process of its own").key("isolate"),
+];
+pub(super) const KEYS: &[&str] =
+    &["command", "persistent", "max_jobs", "max_memory", "isolate", "memory_limit"];
 
-pub(super) fn register(_call: &mut Call) -> Result<()> {
+/// What a command's own `stdq push` needs to reach the worker's queues.
+const PASSED_ON: [(&str, &str); 3] =
+    [("redis", "REDIS_URL"), ("format", "STDQ_FORMAT"), ("namespace", "STDQ_NAMESPACE")];
+
+pub(super) fn register(call: &mut Call) -> Result<()> {
+    let sections = jobs::sections(call.config)?;
+    let section = |class: &str| sections.iter().copied().find(|job| job.name() == class);
+    if call.is_on("isolate")? {
+        for handler in &mut call.registry.handlers {
+            handler.options.isolate |= section(handler.class).and_then(|job| job.get("isolate")).is_none();
+        }
+    }
+
+    let mut given = Vec::new();
+    for flag in call.all("job")? {
+        let parts = flag.text.split_once('=').filter(|(class, _)| !class.trim().is_empty());
+        let (class, text) =
+            parts.ok_or_else(|| flag.expected("CLASS=COMMAND, as in 'ResizeJob=./resize {0}'"))?;
+        let added = add(call, class.trim(), split(Setting { text, ..flag })?, section(class.trim()));
+        added.map_err(|error| error.within(&format_args!("--job {class}")))?;
+        given.push(class.trim());
+    }
+    for &job in sections.iter().filter(|job| !given.contains(&job.name())) {
+        let Some(command) = job.get("command") else { continue };
+        let words = match command.raw.is_array() {
+            true => command.items().into_iter().map(|word| Ok(word.setting()?.text.into())).collect(),
+            false => split(command.setting()?),
+        };
+        add(call, job.name(), words?, Some(job)).map_err(|error| error.within(&command))?;
+    }
     Ok(())
+}
+
+fn add(call: &mut Call, class: &'static str, words: Vec<String>, section: Option<Node>) -> Result<()> {
+    let mut environment = Vec::new();
+    for (flag, variable) in PASSED_ON {
+        environment.extend(call.text(flag)?.map(|value| (variable, value)));
+    }
+    let program = Program::new(words, environment)?;
+    let runner: Box<dyn Runner> = match section {
+        Some(job) if job.read("persistent", Setting::switch)? == Some(true) => {
+            let (jobs, memory) =
+                (job.read("max_jobs", Setting::number)?, job.read("max_memory", Setting::size)?);
+            Box::new(Persistent::new(program, jobs, memory)?)
+        }
+        _ => match section.and_then(|job| job.get("max_jobs").or(job.get("max_memory"))) {
+            Some(key) => {
+                return Err(key.wrong("it needs \"persistent\": true; one job's limit is memory_limit"));
+            }
+            None => Box::new(program),
+        },
+    };
+    let options = call.options(class)?;
+    call.registry.add(Handler { class, options, body: Body::Command(runner) });
+    Ok(())
+}
+
+/// Splits at spaces, except within '…' or "…". Nothing else is special.
+pub(super) fn split(command: Setting) -> Result<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    for letter in command.text.chars() {
+        match quote {
+            Some(open) if letter == open => quote = None,
+            None if letter.is_ascii_whitespace() => words.extend(word.take()),
+            None if matches!(letter, '\'' | '"') => {
+                (quote, word) = (Some(letter), word.or(Some(String::new())))
+            }
+            _ => word.get_or_insert_default().push(letter),
+        }
+    }
+    words.extend(word);
+    if quote.is_some() { Err(command.expected("a closing quote")) } else { Ok(words) }
 }

@@ -19,6 +19,8 @@ type Hook = Box<dyn Fn(&State) + Send + Sync>;
 pub(crate) trait Runner: Send + Sync {
     /// Returns soon after [`Context::reason_to_kill`] gives a reason.
     fn run(&self, cx: &Context) -> JobResult;
+    /// Ends the processes that it keeps between jobs.
+    fn close(&self);
 }
 
 pub(crate) enum Body {
@@ -92,8 +94,19 @@ impl Registry {
 
     /// Runs an event's hooks, and returns the panics among them.
     pub(crate) fn announce(&self, event: Event) -> Vec<Failure> {
+        if event == Event::Shutdown {
+            self.runners().for_each(Runner::close);
+        }
         let hooks = self.hooks.iter().filter(|(wanted, _)| *wanted == event);
         hooks.filter_map(|(_, hook)| panic_in(&|| hook(&*self.state))).collect()
+    }
+
+    fn runners(&self) -> impl Iterator<Item = &dyn Runner> {
+        let commands = self.handlers.iter().filter_map(|handler| match &handler.body {
+            Body::Command(command) => Some(&**command),
+            Body::Function(_) => None,
+        });
+        commands.chain(self.isolator.as_deref())
     }
 }
 

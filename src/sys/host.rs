@@ -1,6 +1,8 @@
 //! Facts about this machine and its processes.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Display;
+use std::fs;
 
 unsafe extern "C" {
     fn gethostname(name: *mut c_char, length: usize) -> c_int;
@@ -15,7 +17,34 @@ pub(crate) fn name() -> String {
 
 /// A process's resident memory, where `/proc` tells it.
 pub(crate) fn resident_kib(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    status(&pid, "VmRSS:")
+}
+
+/// The same for a process and all its descendants, in bytes.
+pub(crate) fn family_bytes(pid: u32) -> u64 {
+    family(pid).into_iter().filter_map(resident_kib).sum::<u64>() * 1024
+}
+
+/// A process and all its descendants.
+pub(crate) fn family(pid: u32) -> Vec<u32> {
+    let (mut family, mut searched) = (vec![pid], 0);
+    while let Some(pid) = family.get(searched) {
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            family.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
+        }
+        searched += 1;
+    }
+    family
+}
+
+/// Whether `/proc` shows that this process has more than one thread.
+pub(crate) fn has_threads() -> bool {
+    status(&"self", "Threads:") > Some(1)
+}
+
+fn status(process: &dyn Display, label: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(label))?;
     line.split_ascii_whitespace().next()?.parse().ok()
 }

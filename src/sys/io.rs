@@ -31,6 +31,15 @@ impl Interest {
     pub(crate) fn read(source: &impl AsFd) -> Self {
         Self { fd: source.as_fd().as_raw_fd(), wanted: 1, happened: 0 }
     }
+
+    /// Room for output.
+    pub(crate) fn write(sink: &impl AsFd) -> Self {
+        Self { wanted: 4, ..Self::read(sink) }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.happened != 0
+    }
 }
 
 /// Whether any of the descriptors became ready in time. A signal cuts the wait short.

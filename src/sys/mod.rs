@@ -4,6 +4,8 @@
 
 pub(crate) mod host;
 pub(crate) mod io;
+#[cfg(feature = "process")]
+pub(crate) mod process;
 pub(crate) mod signal;
 #[cfg(feature = "cli")]
 pub(crate) mod terminal;

@@ -20,6 +20,7 @@ impl Signal {
     pub(crate) const HUP: Self = Self(1);
     pub(crate) const INT: Self = Self(2);
     pub(crate) const QUIT: Self = Self(3);
+    pub(crate) const KILL: Self = Self(9);
     pub(crate) const TERM: Self = Self(15);
     pub(crate) const TTIN: Self = Self(21);
     pub(crate) const USR1: Self = Self(if LINUX { 10 } else { 30 });

@@ -1,0 +1,132 @@
+//! Feeding a child and reading its lines, from one thread and without ever blocking on it.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use crate::job::MAX_PAYLOAD;
+use crate::sys::io::{Interest, wait};
+use crate::sys::process::never_block;
+
+const CHUNK: usize = 8 * 1024;
+/// Enough reads to empty the largest pipe, and no more: something may still be writing to it.
+const READS_TO_DRAIN: usize = 1024 * 1024 / CHUNK;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stream {
+    Output,
+    Errors,
+    Answers,
+}
+
+pub(super) type Listener<'a> = &'a mut dyn FnMut(Stream, &str);
+
+pub(super) struct Pipes {
+    input: Option<File>,
+    unsent: VecDeque<u8>,
+    input_ends: bool,
+    sources: Vec<Source>,
+}
+
+struct Source {
+    stream: Stream,
+    /// `None` once it has ended.
+    file: Option<File>,
+    /// The start of a line.
+    partial: Vec<u8>,
+}
+
+impl Pipes {
+    pub(super) fn new(input: OwnedFd, sources: Vec<(Stream, OwnedFd)>) -> io::Result<Self> {
+        never_block(&input)?;
+        let source =
+            |(stream, fd): (_, OwnedFd)| Source { stream, file: Some(fd.into()), partial: Vec::new() };
+        let sources = sources.into_iter().map(source).collect();
+        Ok(Self { input: Some(input.into()), unsent: VecDeque::new(), input_ends: false, sources })
+    }
+
+    /// Queues one line. JSON has line breaks only where a space does as well.
+    pub(super) fn send(&mut self, line: &str) {
+        self.unsent.extend(line.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+        self.unsent.push_back(b'\n');
+    }
+
+    /// Closes the child's input once all that is queued has gone.
+    pub(super) fn end_input(&mut self) {
+        self.input_ends = true;
+        self.feed();
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.sources.iter().any(|source| source.file.is_some())
+    }
+
+    /// Writes what fits, waits for something to happen, and passes on the lines that have come.
+    /// Returns whether anything happened.
+    pub(super) fn exchange(&mut self, timeout: Duration, hear: Listener) -> bool {
+        self.feed();
+        self.sources.retain(|source| source.file.is_some());
+        let reads = self.sources.iter().flat_map(|source| &source.file).map(Interest::read);
+        let write = self.input.iter().filter(|_| !self.unsent.is_empty()).map(Interest::write);
+        let mut interests: Vec<_> = reads.chain(write).collect();
+        let happened = wait(&mut interests, timeout);
+        for (source, _) in self.sources.iter_mut().zip(interests).filter(|(_, interest)| interest.is_ready())
+        {
+            source.read(hear);
+        }
+        happened
+    }
+
+    /// Passes on all that has been written so far, with or without an end of line.
+    pub(super) fn drain(&mut self, hear: Listener) {
+        for _ in 0..READS_TO_DRAIN {
+            if !self.is_open() || !self.exchange(Duration::ZERO, hear) {
+                break;
+            }
+        }
+        self.sources.iter_mut().for_each(|source| source.end_line(hear));
+    }
+
+    fn feed(&mut self) {
+        if let Some(input) = self.input.as_mut().filter(|_| !self.unsent.is_empty()) {
+            match input.write(self.unsent.as_slices().0) {
+                Ok(count) => drop(self.unsent.drain(..count)),
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
+                // A child is free to ignore its input.
+                Err(_) => self.unsent.clear(),
+            }
+        }
+        if self.unsent.is_empty() {
+            self.unsent.shrink_to(CHUNK);
+            self.input.take_if(|_| self.input_ends);
+        }
+    }
+}
+
+impl Source {
+    fn read(&mut self, hear: Listener) {
+        let mut chunk = [0; CHUNK];
+        let Some(Ok(count @ 1..)) = self.file.as_mut().map(|file| file.read(&mut chunk)) else {
+            self.file = None;
+            return self.end_line(hear);
+        };
+        let longest = if self.stream == Stream::Answers { MAX_PAYLOAD } else { CHUNK };
+        for piece in chunk[..count].split_inclusive(|&byte| byte == b'\n') {
+            self.partial.extend(piece);
+            if piece.ends_with(b"\n") || self.partial.len() >= longest {
+                self.end_line(hear);
+            }
+        }
+    }
+
+    fn end_line(&mut self, hear: Listener) {
+        let line = self.partial.trim_ascii_end();
+        if !line.is_empty() {
+            hear(self.stream, &String::from_utf8_lossy(line));
+        }
+        self.partial.clear();
+        self.partial.shrink_to(CHUNK);
+    }
+}
