@@ -180,9 +180,10 @@ impl Board {
         }
     }
 
-    /// Tells the job with this jid to leave, or drops it if it has not started.
-    pub(super) fn cancel(&mut self, jid: &str, now: Instant) {
-        let doomed = |job: &Held| job.payload.jid() == jid;
+    /// Tells the job with this jid or held id to leave, or drops it if it has not started.
+    pub(super) fn cancel(&mut self, name: &str, now: Instant) {
+        let id = HeldId::parse(name);
+        let doomed = |job: &Held| job.payload.jid() == name || id.as_ref() == Some(&job.id);
         self.running().filter(|job| doomed(job)).for_each(|job| job.tell(Reason::Cancel));
         for job in self.withdraw(&doomed) {
             let ties = Ties::of(&job.payload, Vec::new());

@@ -30,6 +30,8 @@ pub struct Worker {
     pub(crate) settings: Settings,
     pub(super) log_sink: Option<Box<dyn Write + Send>>,
     pub(crate) duties: Vec<(&'static str, Box<dyn Duty>)>,
+    /// Is told the worker's identity once it answers signals, and before it takes a job.
+    pub(crate) witness: Option<fn(&str)>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +82,7 @@ impl Worker {
     }
 
     pub(crate) fn assemble(client: Client, registry: Registry, settings: Settings) -> Self {
-        Self { client, registry, settings, log_sink: None, duties: Vec::new() }
+        Self { client, registry, settings, log_sink: None, duties: Vec::new(), witness: None }
     }
 
     /// How many jobs run at once: 5 unless set.

@@ -53,10 +53,13 @@ impl Worker {
 
     /// Starts a checked worker whose state is built.
     pub(crate) fn launch(self) -> Result<WorkerHandle> {
-        let Self { client, registry, settings, log_sink, duties: plugged_in } = self;
+        let Self { client, registry, settings, log_sink, duties: plugged_in, witness } = self;
         let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
         let (reports, inbox) = mpsc::channel();
         let crew = Arc::new(Crew::new(client, registry, settings, log, reports, plugged_in.len()));
+        if crew.settings.handle_signals {
+            signals::listen(crew.clone())?;
+        }
 
         let mut heartbeat = Heartbeat::new();
         match heartbeat.turn(&crew) {
@@ -64,9 +67,7 @@ impl Worker {
             Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
             Err(error) => crew.trouble.report(&crew.log, &error),
         }
-        if crew.settings.handle_signals {
-            signals::listen(crew.clone())?;
-        }
+        witness.inspect(|witness| witness(crew.identity()));
         let (threads, queues) = (crew.settings.concurrency, crew.profile.queue_names().join(","));
         let (identity, url) = (crew.identity(), &crew.store().server.url);
         crew.log
