@@ -1,1 +1,160 @@
-//! Looking at and changing queues, sets and workers.
+//! Looking at and changing queues, jobs and workers, whether stdq or Ruby runs them.
+//!
+//! ```no_run
+//! use stdq::admin::{Action, Admin, Filter, Place};
+//!
+//! let admin = Admin::new(stdq::Client::from_env()?);
+//! for queue in admin.stats()?.queues {
+//!     println!("{} has {} jobs", queue.name, queue.size);
+//! }
+//!
+//! let timeouts = Filter::new().class("MailJob").text("timed out");
+//! let retried = admin.apply(&Action::Retry, &Place::Dead, &timeouts)?;
+//! println!("retried {retried} jobs");
+//! # Ok::<(), stdq::Error>(())
+//! ```
+
+mod action;
+mod failures;
+mod filter;
+mod jobs;
+
+use std::time::Duration;
+
+pub use action::{Action, Progress};
+pub use failures::FailureGroup;
+pub use filter::Filter;
+
+pub use crate::store::inspect::{
+    Bucket, ClassTimes, LimitStatus, LockStatus, Period, Place, Process, QueueStatus, Record, Stats,
+};
+
+use crate::client::Client;
+use crate::clock::Moment;
+use crate::error::{Error, Result};
+use crate::job::{BatchStatus, Format, check_queue_name};
+use crate::store::Store;
+
+/// An operator's view of one Redis. Clones are cheap, and share the client's connections.
+///
+/// Every method fails if Redis cannot be asked. One that needs what Resque lacks fails with
+/// [`Invalid`](crate::ErrorKind::Invalid), and says so.
+#[derive(Clone, Debug)]
+pub struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    /// For the client's Redis, format and namespace.
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    /// Whose keys and payloads it reads.
+    pub fn format(&self) -> Format {
+        self.client.format()
+    }
+
+    /// The totals, and each queue's size and latency.
+    pub fn stats(&self) -> Result<Stats> {
+        self.store().stats()
+    }
+
+    /// The workers and their running jobs, as of each one's last heartbeat.
+    pub fn processes(&self) -> Result<Vec<Process>> {
+        self.store().processes()
+    }
+
+    /// The counts of the last days, at most five years of them, ending with today's. With Resque
+    /// only stdq's workers keep them.
+    pub fn history(&self, days: u32) -> Result<Vec<Period>> {
+        self.store().history(days)
+    }
+
+    /// The counts of one class or of all, ending now: by the minute for a span of up to 8 hours,
+    /// and by ten minutes for up to 3 days. stdq's workers keep them, and so do Sidekiq 8's.
+    pub fn series(&self, class: Option<&str>, span: Duration) -> Result<Vec<Period>> {
+        self.store().series(class, span)
+    }
+
+    /// The same counts added up for each class, by name.
+    pub fn classes(&self, span: Duration) -> Result<Vec<ClassTimes>> {
+        self.store().classes(span)
+    }
+
+    /// How long a class's successes took, over a span of up to 8 hours.
+    pub fn histogram(&self, class: &str, span: Duration) -> Result<Vec<Bucket>> {
+        self.store().histogram(class, span)
+    }
+
+    /// The limits under which jobs run or wait, by id.
+    pub fn limits(&self) -> Result<Vec<LimitStatus>> {
+        self.store().limits()
+    }
+
+    /// One page of the batches, starting with those that expire last.
+    pub fn batches(&self, skip: usize, limit: usize) -> Result<Vec<BatchStatus>> {
+        self.refuse_resque("batches")?.batches(skip, limit)
+    }
+
+    /// Shows `visit` each unique lock, in no order, until it returns false. It takes time in
+    /// proportion to all the keys in the database.
+    pub fn locks(&self, mut visit: impl FnMut(LockStatus) -> bool) -> Result<()> {
+        self.refuse_resque("unique jobs")?.locks(&mut visit)
+    }
+
+    /// Releases a unique lock and leaves its job alone. False if there was no such lock.
+    pub fn unlock(&self, name: &str) -> Result<bool> {
+        self.refuse_resque("unique jobs")?.break_lock(name)
+    }
+
+    /// Has stdq's workers take nothing from a queue. False if it was paused already.
+    pub fn pause(&self, queue: &str) -> Result<bool> {
+        check_queue_name(queue).and_then(|()| self.store().set_paused(queue, true))
+    }
+
+    /// Ends a pause. False if there was none.
+    pub fn resume(&self, queue: &str) -> Result<bool> {
+        self.store().set_paused(queue, false)
+    }
+
+    /// Tells a worker to take no more jobs, as TSTP does.
+    pub fn quiet(&self, process: &Process) -> Result<()> {
+        self.signal(process, "TSTP")
+    }
+
+    /// Tells a worker to shut down, as TERM does.
+    pub fn stop(&self, process: &Process) -> Result<()> {
+        self.signal(process, "TERM")
+    }
+
+    /// By Redis's clock, once anything has read it.
+    pub(crate) fn now(&self) -> Moment {
+        self.store().clock.now()
+    }
+
+    pub(crate) fn read_clock(&self) -> Result<Moment> {
+        self.store().read_clock()
+    }
+
+    fn signal(&self, process: &Process, order: &str) -> Result<()> {
+        let Process { id, host, pid, runtime, .. } = process;
+        if *runtime == "resque" {
+            let problem =
+                format!("Resque's workers take no orders through Redis; signal pid {pid} on {host}");
+            return Err(Error::invalid(problem));
+        }
+        self.store().signal(id, order)
+    }
+
+    fn refuse_resque(&self, what: &str) -> Result<&Store> {
+        match self.format() {
+            Format::Sidekiq => Ok(self.store()),
+            Format::Resque => Err(Error::invalid(format!("Resque's format has no {what}"))),
+        }
+    }
+
+    fn store(&self) -> &Store {
+        self.client.store()
+    }
+}

@@ -1,0 +1,166 @@
+//! What an operator can do to jobs, and what that means for each one.
+
+use super::{Filter, Place, Record};
+use crate::clock::Moment;
+use crate::error::{Error, Result};
+use crate::job::{self, Format, Options, Payload, check_queue_name};
+use crate::store::Ties;
+use crate::store::inspect::{Decider, Destination, Plan};
+
+/// A change to jobs, for [`Admin::apply`](super::Admin::apply).
+///
+/// Deleting or killing a job releases its unique lock, ends it in its batch as a failure, and
+/// tells a worker that holds it to stop. A payload that is no job can only be deleted or killed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Drops them for good.
+    Delete,
+    /// Enqueues scheduled, retrying or dead jobs now. The extra attempt is free.
+    Retry,
+    /// Sends them to the dead set.
+    Kill,
+    /// Gives them to the queue with this name. Scheduled and retrying jobs keep their time.
+    Move(String),
+}
+
+/// How far a change has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The jobs that it has looked at.
+    pub examined: u64,
+    /// Those that it has changed.
+    pub changed: u64,
+}
+
+impl Action {
+    /// Whether it can be applied to a place.
+    pub fn suits(&self, place: &Place) -> bool {
+        self.objection(place).is_none()
+    }
+
+    fn objection(&self, place: &Place) -> Option<&'static str> {
+        match (self, place) {
+            (Self::Delete, _) | (Self::Retry, Place::Schedule | Place::Retry | Place::Dead) => None,
+            (Self::Retry, _) => Some("only jobs in schedule, retry or dead can be retried"),
+            (Self::Kill, Place::Dead) => Some("those jobs are dead already"),
+            (Self::Kill, Place::Running) => Some("to kill a running job, name it among the held"),
+            (Self::Move(_), Place::Dead | Place::Held | Place::Running | Place::Anywhere) => {
+                Some("only jobs in a queue, schedule, retry or waiting can be moved")
+            }
+            (Self::Move(to), Place::Queue(from)) if to == from => {
+                Some("those jobs are in that queue already")
+            }
+            (Self::Kill | Self::Move(_), _) => None,
+        }
+    }
+}
+
+/// One action under way.
+pub(super) struct Change<'a> {
+    pub action: &'a Action,
+    pub filter: &'a Filter,
+    pub format: Format,
+    pub started: Moment,
+    pub now: &'a dyn Fn() -> Moment,
+    pub progress: Progress,
+    pub report: &'a mut dyn FnMut(Progress),
+}
+
+impl Change<'_> {
+    pub(super) fn check(&self, place: &Place) -> Result<()> {
+        if let Action::Move(queue) = self.action {
+            check_queue_name(queue)?;
+        }
+        let is_paged = self.filter.reversed || self.filter.skip > 0;
+        let paged = is_paged.then_some("a change cannot skip jobs or go in reverse");
+        self.action.objection(place).or(paged).map_or(Ok(()), |objection| Err(Error::invalid(objection)))
+    }
+
+    fn retried(&self, record: &Record, job: &Payload) -> Option<Destination> {
+        // A job that was retried a moment ago, and has failed again, has had its turn.
+        let now = (self.now)();
+        if record.failed_at().is_some_and(|at| (self.started..=now).contains(&at.into())) {
+            return None;
+        }
+        let mut draft = job.edit();
+        if let Some(count) = job.number::<i32>("retry_count").filter(|_| *record.place() != Place::Schedule) {
+            draft.set("retry_count", &count.saturating_sub(1));
+        }
+        let queue = queue_of(record)?;
+        match self.format {
+            Format::Sidekiq => draft.set("queue", &queue).set("enqueued_at", &now),
+            Format::Resque => draft.remove(&["queue"]),
+        };
+        Some(Destination::Queue(queue, draft.finish()))
+    }
+
+    fn killed(&self, record: &Record, job: &Payload) -> Destination {
+        let job = if self.format == Format::Sidekiq { job.clone().identified() } else { job.clone() };
+        let mut draft = job.edit();
+        draft.set("queue", &record.queue().unwrap_or(Options::DEFAULT.queue.into()));
+        // Resque's page of failures needs an error to show.
+        if self.format == Format::Resque && record.error_class().is_none() {
+            draft.set("error_class", &"Killed").set("error_message", &"an operator killed the job");
+        }
+        Destination::Place(job::Place::Dead, draft.finish())
+    }
+
+    fn moved(&self, record: &Record, job: &Payload, queue: &str) -> Option<Destination> {
+        if record.queue().as_deref() == Some(queue) {
+            return None;
+        }
+        let place = match record.place() {
+            Place::Schedule => Some(job::Place::Schedule(record.at()?.into())),
+            Place::Retry => Some(job::Place::Retry(record.at()?.into())),
+            _ => None,
+        };
+        // Two payloads that differed only in their queue would merge in a sorted set.
+        let job = if place.is_some() && self.format == Format::Sidekiq {
+            job.clone().identified()
+        } else {
+            job.clone()
+        };
+        let mut draft = job.edit();
+        if place.is_some() || self.format == Format::Sidekiq {
+            draft.set("queue", &queue);
+        }
+        Some(match place {
+            Some(place) => Destination::Place(place, draft.finish()),
+            None => Destination::Queue(queue.to_owned(), draft.finish()),
+        })
+    }
+}
+
+impl Decider for Change<'_> {
+    fn plan(&self, record: &Record) -> Option<Plan> {
+        let job = self.filter.matches(record).then_some(record.payload.as_ref())?;
+        let to = match (self.action, job) {
+            (Action::Delete, _) => Destination::Nowhere,
+            (Action::Kill, _) if *record.place() == Place::Dead => return None,
+            (Action::Kill, None) => Destination::Grave(record.stored.clone()),
+            (Action::Kill, Some(job)) => self.killed(record, job),
+            (Action::Retry, _) => self.retried(record, job?)?,
+            (Action::Move(queue), _) => self.moved(record, job?, queue)?,
+        };
+        let ended = job.filter(|_| matches!(self.action, Action::Delete | Action::Kill));
+        Some(Plan { to, ties: ended.and_then(|job| Ties::of(job, Vec::new())) })
+    }
+
+    fn room(&self) -> usize {
+        self.filter.limit.unwrap_or(usize::MAX).saturating_sub(self.progress.changed as usize)
+    }
+
+    fn advance(&mut self, examined: usize, changed: usize) {
+        self.progress.examined += examined as u64;
+        self.progress.changed += changed as u64;
+        (self.report)(self.progress);
+    }
+}
+
+/// `None` if no queue can have that name.
+fn queue_of(record: &Record) -> Option<String> {
+    let queue = record.queue().unwrap_or(Options::DEFAULT.queue.into());
+    check_queue_name(&queue).ok().map(|()| queue.into_owned())
+}

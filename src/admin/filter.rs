@@ -1,0 +1,125 @@
+//! Choosing among the jobs of a place.
+
+use super::Record;
+use crate::json::{Raw, push_quoted};
+
+/// Which jobs to list or change. A job must meet every condition, and at first there is none.
+///
+/// ```
+/// use stdq::admin::Filter;
+///
+/// let second_page = Filter::new().class("MailJob").text("timed out").reversed().skip(25).limit(25);
+/// assert!(!second_page.matches_all());
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    /// Sorted, since there may be thousands.
+    ids: Vec<String>,
+    class: Option<String>,
+    pub(crate) queue: Option<String>,
+    error: Option<String>,
+    batch: Option<String>,
+    text: String,
+    pub(super) reversed: bool,
+    pub(super) skip: usize,
+    pub(crate) limit: Option<usize>,
+}
+
+impl Filter {
+    /// A filter that every job passes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Jobs with this [id](Record::id), or with one that was given before.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        let id = id.into();
+        self.ids.insert(self.ids.partition_point(|other| *other < id), id);
+        self
+    }
+
+    /// Jobs of this class. An Active Job has two: its own and its wrapper's.
+    pub fn class(mut self, class: impl Into<String>) -> Self {
+        self.class = Some(class.into());
+        self
+    }
+
+    /// Jobs of this [queue](Record::queue).
+    pub fn queue(mut self, name: impl Into<String>) -> Self {
+        self.queue = Some(name.into());
+        self
+    }
+
+    /// Jobs whose last error was of this class.
+    pub fn error(mut self, class: impl Into<String>) -> Self {
+        self.error = Some(class.into());
+        self
+    }
+
+    /// Members of this batch.
+    pub fn batch(mut self, id: impl Into<String>) -> Self {
+        self.batch = Some(id.into());
+        self
+    }
+
+    /// Jobs with this text in their arguments or their error. Case counts.
+    pub fn text(mut self, text: impl Into<String>) -> Self {
+        self.text = text.into();
+        self
+    }
+
+    /// Lists from the end of the place. A change cannot.
+    pub fn reversed(mut self) -> Self {
+        self.reversed = true;
+        self
+    }
+
+    /// Passes over this many matches in a listing. A change cannot.
+    pub fn skip(mut self, count: usize) -> Self {
+        self.skip = count;
+        self
+    }
+
+    /// Stops after this many matches.
+    pub fn limit(mut self, count: usize) -> Self {
+        self.limit = Some(count);
+        self
+    }
+
+    /// Whether it has no condition. Order, `skip` and `limit` are none.
+    pub fn matches_all(&self) -> bool {
+        let named = [&self.class, &self.queue, &self.error, &self.batch];
+        self.ids.is_empty() && self.text.is_empty() && named.iter().all(|name| name.is_none())
+    }
+
+    pub(super) fn matches(&self, record: &Record) -> bool {
+        let has_id = |id: &str| self.ids.binary_search_by(|other| other.as_str().cmp(id)).is_ok();
+        (self.ids.is_empty() || has_id(&record.id()))
+            && self.class.as_deref().is_none_or(|class| has_class(record, class))
+            && self.queue.as_deref().is_none_or(|name| record.queue().as_deref() == Some(name))
+            && self.error.as_deref().is_none_or(|class| record.error_class().as_deref() == Some(class))
+            && self.batch.as_deref().is_none_or(|id| record.batch().as_deref() == Some(id))
+            && (self.text.is_empty() || has_text(record, &self.text))
+    }
+}
+
+fn has_class(record: &Record, class: &str) -> bool {
+    let Some(job) = &record.payload else { return false };
+    // Only a wrapper is worth a second look at the payload.
+    job.class() == class || (class.contains("ActiveJob::") && job.string("class").as_deref() == Some(class))
+}
+
+fn has_text(record: &Record, text: &str) -> bool {
+    let args = record.args();
+    // Clients differ in what they escape, so both sides are compared as stdq would write them.
+    let is_in_escaped_args = || {
+        let mut quoted = String::new();
+        push_quoted(&mut quoted, text);
+        let args = Raw::trusted(&args).to_value().to_string();
+        args.contains(text) || args.contains(&quoted[1..quoted.len() - 1])
+    };
+    args.contains(text)
+        || (record.payload.is_some() && args.contains('\\') && is_in_escaped_args())
+        || [record.error_class(), record.error_message()].iter().flatten().any(|error| error.contains(text))
+}

@@ -1,0 +1,128 @@
+//! `stdq rm`, `retry`, `kill` and `move`
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use super::{JSON, select};
+use crate::admin::{Action, Place, Progress};
+use crate::cli::Command;
+use crate::cli::call::Call;
+use crate::cli::flags::Flag;
+use crate::cli::output::print;
+use crate::error::{Error, Result};
+use crate::json;
+
+const FLAGS: &[Flag] = &[
+    Flag::new("all", "", "every job in the place, which it otherwise refuses"),
+    Flag::new("dry-run", "", "count the jobs, and change nothing"),
+    JSON,
+];
+
+pub(super) const RM: Command = Command {
+    name: "rm",
+    words: "[queue:NAME|schedule|retry|dead|waiting|held|running]",
+    about: "Delete jobs, or cancel one that is running\n\n\
+        With --jid and no place it looks everywhere. A running job leaves at its next checkpoint, or has\n\
+        its process killed.",
+    example: "rm queue:default --class SpamJob --dry-run\nrm dead --all\nrm --jid 8e0e6c1130223c2e5cc7aaeb",
+    flags: &[select::FLAGS, FLAGS],
+    run: |call| run(&call, Action::Delete, "deleted"),
+};
+
+pub(super) const RETRY: Command = Command {
+    name: "retry",
+    words: "schedule|retry|dead",
+    about: "Enqueue scheduled, retrying or dead jobs now",
+    example: "retry dead --error Net::ReadTimeout\nretry retry --all",
+    flags: &[select::FLAGS, FLAGS],
+    run: |call| run(&call, Action::Retry, "enqueued"),
+};
+
+pub(super) const KILL: Command = Command {
+    name: "kill",
+    words: "[queue:NAME|schedule|retry|waiting|held]",
+    about: "Send jobs to the dead set, from where they can be retried\n\n\
+        With --jid and no place it looks everywhere.",
+    example: "kill retry --class MailJob",
+    flags: &[select::FLAGS, FLAGS],
+    run: |call| run(&call, Action::Kill, "killed"),
+};
+
+pub(super) const MOVE: Command = Command {
+    name: "move",
+    words: "queue:NAME|schedule|retry|waiting --to QUEUE",
+    about: "Give jobs to another queue\n\nScheduled and retrying jobs keep their time.",
+    example: "move queue:default --class ReportJob --to slow",
+    flags: &[&[Flag::new("to", "QUEUE", "their new queue")], select::FLAGS, FLAGS],
+    run: |call| {
+        let queue = call.text("to")?.ok_or_else(|| Error::invalid("name their new queue with --to QUEUE"))?;
+        run(&call, Action::Move(queue.to_owned()), "moved")
+    },
+};
+
+fn run(call: &Call, action: Action, done: &str) -> Result<()> {
+    let (admin, filter, jids) = (call.admin()?, call.filter()?, call.all("jid")?.len() as u64);
+    let anywhere = Some(Place::Anywhere).filter(|place| jids > 0 && action.suits(place));
+    let no_place = || Error::invalid("name a place, such as queue:default, schedule, retry or dead");
+    let place = call.place()?.or(anywhere).ok_or_else(no_place)?;
+    let (is_dry, as_json) = (call.is_on("dry-run")?, call.is_on("json")?);
+    if filter.matches_all() && !call.is_on("all")? && !is_dry && action.suits(&place) {
+        let problem = format!("that is every job in {place}; give --all, or a filter such as --class");
+        return Err(Error::invalid(problem));
+    }
+
+    let done_so_far = if is_dry { "matched" } else { done };
+    let mut meter = Meter { due: Instant::now() + Meter::PAUSE, is_on_screen: false, done: done_so_far };
+    let changed = admin.change(&action, &place, &filter, is_dry, &mut |progress| meter.show(progress));
+    drop(meter);
+    let mut changed = changed?;
+
+    // A job that was named by its jid may have started meanwhile.
+    let (further, filter) = match place {
+        Place::Queue(name) if filter.queue.as_ref().is_none_or(|only| *only == name) => {
+            (Some(Place::Held), filter.queue(name))
+        }
+        Place::Anywhere if changed == 0 => (Some(Place::Running), filter),
+        _ => (None, filter),
+    };
+    if let Some(place) = further.filter(|place| changed < jids && action.suits(place)) {
+        let room = filter.limit.map_or(usize::MAX, |limit| limit - changed as usize);
+        changed += admin.change(&action, &place, &filter.limit(room), is_dry, &mut |_| ())?;
+    }
+
+    let (would, plural) = (if is_dry { "would have " } else { "" }, if changed == 1 { "" } else { "s" });
+    print(&match as_json {
+        true => format!("{}\n", json!({"changed": changed, "dry_run": is_dry})),
+        false => format!("{would}{done} {changed} job{plural}\n"),
+    })
+}
+
+/// Progress, on standard error: one line that changes on a terminal, and a few lines in a log.
+struct Meter<'a> {
+    due: Instant,
+    is_on_screen: bool,
+    done: &'a str,
+}
+
+impl Meter<'_> {
+    const PAUSE: Duration = Duration::from_millis(250);
+    const PAUSE_IN_A_LOG: Duration = Duration::from_secs(5);
+
+    fn show(&mut self, Progress { examined, changed }: Progress) {
+        let (now, mut out) = (Instant::now(), io::stderr());
+        if now < self.due || (!out.is_terminal() && now < self.due + Self::PAUSE_IN_A_LOG) {
+            return;
+        }
+        (self.due, self.is_on_screen) = (now + Self::PAUSE, out.is_terminal());
+        let end = if self.is_on_screen { '\r' } else { '\n' };
+        let _ = write!(out, "looked at {examined}, {} {changed}{end}", self.done);
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        if self.is_on_screen {
+            let _ = io::stderr().write_all(b"\x1b[K");
+        }
+    }
+}

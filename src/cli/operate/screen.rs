@@ -1,0 +1,83 @@
+//! Taking over the terminal, and giving it back as it was.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cli::output::print;
+use crate::error::{Error, Result};
+use crate::sync::{Bell, spawn};
+use crate::sys::signal::{Signal, Signals};
+use crate::sys::terminal::{self, Modes, RESIZED};
+
+/// The alternate screen, with no cursor and no wrapping; and the way back.
+const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
+const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
+/// `q`, Ctrl-C and Ctrl-D.
+const QUIT_KEYS: &[u8] = b"q\x03\x04";
+
+pub(super) struct Screen {
+    original: Modes,
+    resized: Arc<Bell>,
+}
+
+impl Screen {
+    /// Keys and signals have threads of their own, so they end the program while Redis hangs too.
+    pub(super) fn open() -> Result<Self> {
+        if !io::stdout().is_terminal() {
+            return Err(Error::invalid("top needs a terminal; for a script, use `stats --json`"));
+        }
+        let cannot = |cause: io::Error| Error::cannot("set up the terminal", &cause);
+        let screen = Self { original: Modes::current().map_err(cannot)?, resized: Arc::default() };
+        let signals = Signals::catch(&[RESIZED, Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT]);
+        let (signals, original, resized) =
+            (signals.map_err(cannot)?, screen.original, screen.resized.clone());
+        original.raw().apply().map_err(cannot)?;
+        print(ENTER)?;
+        let follow_signals = move || {
+            signals.take_while(|signal| *signal == RESIZED).for_each(|_| resized.ring());
+            quit(original)
+        };
+        let follow_keys = move || {
+            if io::stdin().lock().bytes().map_while(io::Result::ok).any(|key| QUIT_KEYS.contains(&key)) {
+                quit(original)
+            }
+        };
+        spawn("signals", Box::new(follow_signals))?;
+        spawn("keys", Box::new(follow_keys)).map(|_| screen)
+    }
+
+    /// Columns and rows.
+    pub(super) fn size(&self) -> (usize, usize) {
+        terminal::size().unwrap_or((80, 24))
+    }
+
+    /// Each line is erased just before it is written, which does not flicker.
+    pub(super) fn draw(&self, lines: &[String]) -> Result<()> {
+        let rows = (0..self.size().1).map(|row| lines.get(row).map_or("", String::as_str));
+        print(&format!("\x1b[H\x1b[K{}", Vec::from_iter(rows).join("\r\n\x1b[K")))
+    }
+
+    /// Waits out the time, or until the terminal is resized.
+    pub(super) fn wait(&self, time: Duration) {
+        self.resized.wait(time);
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        restore(self.original, &mut io::stdout().lock());
+    }
+}
+
+fn restore(original: Modes, out: &mut io::StdoutLock) {
+    let _ = out.write_all(LEAVE.as_bytes()).and_then(|()| out.flush());
+    let _ = original.apply();
+}
+
+/// It keeps the lock, so that no frame is drawn after the screen is given back.
+fn quit(original: Modes) {
+    let mut out = io::stdout().lock();
+    restore(original, &mut out);
+    std::process::exit(0)
+}

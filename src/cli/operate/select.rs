@@ -1,0 +1,52 @@
+//! The place and the filter that a command line names.
+
+use crate::admin::{Filter, Place};
+use crate::cli::call::Call;
+use crate::cli::flags::Flag;
+use crate::cli::setting::Setting;
+use crate::error::{Error, Result};
+
+pub(super) const FLAGS: &[Flag] = &[
+    Flag::new("jid", "JID", "only the job with this jid, or the id that ls shows; can be repeated"),
+    Flag::new("class", "CLASS", "only jobs of this class, or with this Active Job inside"),
+    Flag::new("queue", "NAME", "only jobs of this queue").short('q'),
+    Flag::new("text", "TEXT", "only jobs with this text in their arguments or error"),
+    Flag::new("error", "CLASS", "only jobs whose last error was of this class"),
+    Flag::new("batch", "BATCH_ID", "only members of this batch"),
+    Flag::new("limit", "N", "only the first N that match").short('n'),
+];
+
+type Narrow = fn(Filter, &'static str) -> Filter;
+
+impl Call {
+    pub(super) fn place(&self) -> Result<Option<Place>> {
+        match self.given.words[..] {
+            [] => Ok(None),
+            [place] => place.parse().map(Some),
+            [_, extra, ..] => Err(Error::invalid(format!("give one place, and not also {extra:.60}"))),
+        }
+    }
+
+    /// A mistake here could delete the wrong jobs, so no value is ignored, and none may be empty.
+    pub(super) fn filter(&self) -> Result<Filter> {
+        let conditions: [(_, Narrow); 6] = [
+            ("jid", Filter::id),
+            ("class", Filter::class),
+            ("queue", Filter::queue),
+            ("text", Filter::text),
+            ("error", Filter::error),
+            ("batch", Filter::batch),
+        ];
+        let mut filter = self.read("limit", Setting::count)?.into_iter().fold(Filter::new(), Filter::limit);
+        for (name, narrow) in conditions {
+            let values = self.all(name)?;
+            if values.iter().any(|value| value.text.is_empty()) {
+                return Err(Error::invalid(format!("--{name} is empty; give it a value, or leave it out")));
+            } else if values.len() > 1 && name != "jid" {
+                return Err(Error::invalid(format!("give --{name} once; only --jid can be repeated")));
+            }
+            filter = values.iter().map(|value| value.text).fold(filter, narrow);
+        }
+        Ok(filter)
+    }
+}

@@ -1,0 +1,226 @@
+//! Taking jobs out of their places. Each leaves in one move, which first checks that it is there.
+
+use super::scan::{FIRST_CHUNK, Item, Route, chunk_size, list_items, list_range};
+use super::shelf::{Shape, Shelf};
+use super::{Place, Record};
+use crate::error::Result;
+use crate::job;
+use crate::redis::{Reply, Script};
+use crate::store::moves::{RUN, STEPS};
+use crate::store::{Keys, Moves, Store, Ties};
+
+static SIFTING: Script =
+    Script::new(&[b"#!lua flags=allow-oom\n", STEPS.as_bytes(), include_bytes!("sift.lua"), RUN.as_bytes()]);
+
+/// So few jobs, so near a list's front, are cut out where they are. Each costs a search.
+const FEW: usize = 16;
+const NEAR: usize = 100_000;
+
+/// What becomes of one job.
+pub(crate) struct Plan {
+    pub to: Destination,
+    /// Those that end with the move.
+    pub ties: Option<Box<Ties>>,
+}
+
+pub(crate) enum Destination {
+    Nowhere,
+    /// The queue's name, and the payload.
+    Queue(String, String),
+    Place(job::Place, String),
+    /// To the dead set, for bytes that are no job.
+    Grave(Vec<u8>),
+}
+
+/// Chooses the jobs to change, and hears how it goes.
+pub(crate) trait Decider {
+    /// `None` leaves the job where it is.
+    fn plan(&self, record: &Record) -> Option<Plan>;
+    /// How many more jobs it would change.
+    fn room(&self) -> usize;
+    fn advance(&mut self, examined: usize, changed: usize);
+}
+
+/// The jobs of a chunk that are to change, by index.
+type Plans = Vec<(usize, Plan)>;
+
+impl Store {
+    pub(crate) fn change(&self, place: &Place, decider: &mut dyn Decider) -> Result<()> {
+        let mut change = |shelf: &Shelf| {
+            match shelf.shape {
+                Shape::List { front_is_left } => self.change_list(shelf, front_is_left, decider)?,
+                _ => self.change_members(shelf, decider)?,
+            }
+            Ok(decider.room() > 0)
+        };
+        self.shelves(place, false, &mut change).map(drop)
+    }
+
+    /// Takes a queue off the list of queues, if it is empty.
+    pub(crate) fn forget_queue(&self, name: &str) -> Result<()> {
+        let mut moves = self.moves();
+        moves.step(&[&"lacks", &"EXISTS", &self.keys.queue(name)]);
+        moves.step(&[&"SREM", &self.keys.queues(), &name]).apply().map(drop)
+    }
+
+    fn sifting_moves(&self) -> Moves<'_> {
+        let mut moves = self.moves();
+        moves.script = &SIFTING;
+        moves
+    }
+
+    fn change_members(&self, shelf: &Shelf, decider: &mut dyn Decider) -> Result<()> {
+        let mut change = |items: &[Item]| {
+            let mut moves = self.moves();
+            let plans = plans(shelf, items, decider);
+            plans.iter().for_each(|(index, plan)| _ = moves.take_out(shelf, &items[*index], plan).end());
+            let results = if plans.is_empty() { Vec::new() } else { moves.apply_each()? };
+            let changed = report(&results, items.len(), decider)?;
+            Ok((decider.room() > 0).then_some(changed))
+        };
+        self.scan(shelf, &mut Route::default(), &mut change).map(drop)
+    }
+
+    /// Looks first, since a list with few jobs to change, or none, need not go round.
+    fn change_list(&self, shelf: &Shelf, from_left: bool, decider: &mut dyn Decider) -> Result<()> {
+        let (mut found, mut depth, mut is_few) = (Vec::new(), 0, true);
+        self.scan(shelf, &mut Route::default(), &mut |items| {
+            for (index, plan) in plans(shelf, items, decider) {
+                is_few &= found.len() < FEW && depth + index < NEAR;
+                found.push((items[index].clone(), plan));
+            }
+            depth += items.len();
+            decider.advance(items.len(), 0);
+            Ok((is_few && found.len() < decider.room()).then_some(0))
+        })?;
+        if !is_few {
+            return self.rotate(shelf, from_left, depth, decider);
+        }
+        for (item, plan) in found.iter().take(decider.room()) {
+            report(&self.sifting_moves().take_out(shelf, item, plan).apply_each()?, 0, decider)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a list once round. Jobs put back at its front meanwhile throw off the count, so the
+    /// lap goes on to the job that was last, for at most the list's length again.
+    fn rotate(
+        &self,
+        shelf: &Shelf,
+        from_left: bool,
+        mut counted: usize,
+        decider: &mut dyn Decider,
+    ) -> Result<()> {
+        let mut look = self.moves();
+        look.step(&[&"reply", &"LLEN", &shelf.key]).end();
+        look.step(&[&"reply", &"LINDEX", &shelf.key, &list_range(!from_left, 0, 1).0]).end();
+        let [length, last, chunk] = look.read_front(shelf, from_left, FIRST_CHUNK).apply()?.into_parts();
+        let (mut left, mut chunk) = (length.integer() as usize, list_items(chunk, from_left));
+        let (mut is_overtime, mut has_met_last, mut has_carried) = (false, false, false);
+        while !chunk.is_empty() && (has_carried || decider.room() > 0) {
+            let count = chunk_size(&chunk);
+            chunk.truncate(left);
+            // A call tells only whether its final job was there, so the last job ends its chunk.
+            let at_last = chunk.iter().rposition(|item| item.bytes == last.bytes());
+            chunk.truncate(at_last.filter(|_| !has_met_last).map_or(usize::MAX, |at| at + 1));
+
+            let plans = plans(shelf, &chunk, decider);
+            let mut moves = self.sifting_moves();
+            moves.sift(shelf, from_left, &chunk, &plans).read_front(shelf, from_left, count);
+            let mut results = moves.apply_each()?;
+            let next = results.pop().unwrap_or_default();
+            let recounted = counted.min(chunk.len());
+            let changed = report(&results[1..=plans.len()], chunk.len() - recounted, decider)?;
+            results.iter().try_for_each(|result| result.clone().checked().map(drop))?;
+
+            has_met_last |= at_last.is_some() && results[0] == Reply::Nil;
+            has_carried |= changed < chunk.len();
+            (left, counted) = (left - chunk.len(), counted - recounted);
+            match (left, has_met_last, is_overtime) {
+                (0, true, _) | (0, _, true) | (_, true, true) => break,
+                (0, false, false) => (left, is_overtime) = (self.length(shelf)?, true),
+                _ => {}
+            }
+            chunk = if left > 0 { list_items(next.checked()?, from_left) } else { Vec::new() };
+        }
+        Ok(())
+    }
+}
+
+fn plans(shelf: &Shelf, items: &[Item], decider: &dyn Decider) -> Plans {
+    let planned =
+        items.iter().enumerate().map(|(index, item)| Some((index, decider.plan(&shelf.record(item))?)));
+    planned.flatten().take(decider.room()).collect()
+}
+
+/// Counts the moves that ran to their end, and only then fails on those that Redis refused.
+fn report(results: &[Reply], examined: usize, decider: &mut dyn Decider) -> Result<usize> {
+    let changed = results.iter().filter(|result| **result == Reply::Nil).count();
+    decider.advance(examined, changed);
+    results.iter().try_for_each(|result| result.clone().checked().map(drop)).map(|()| changed)
+}
+
+impl Moves<'_> {
+    fn read_front(&mut self, shelf: &Shelf, from_left: bool, count: usize) -> &mut Self {
+        let (first, last) = list_range(from_left, 0, count);
+        self.step(&[&"reply", &"LRANGE", &shelf.key, &first, &last])
+    }
+
+    /// A move that lines the chunk up, one for each plan, and one that carries the rest round.
+    fn sift(&mut self, shelf: &Shelf, from_left: bool, chunk: &[Item], plans: &Plans) -> &mut Self {
+        let payloads: Vec<_> = chunk.iter().map(|item| &item.bytes).collect();
+        self.long_step(&[&"line_up", &shelf.key, &if from_left { "left" } else { "right" }], &payloads).end();
+        for (index, plan) in plans {
+            self.step(&[&"lined_up", &(index + 1)]).deliver(plan).step(&[&"drop", &(index + 1)]);
+            self.release(shelf, &chunk[*index], plan).end();
+        }
+        self.step(&[&"carry_round"]).tidy_shelf(shelf).end()
+    }
+
+    fn take_out(&mut self, shelf: &Shelf, item: &Item, plan: &Plan) -> &mut Self {
+        let (key, bytes) = (&shelf.key, &item.bytes);
+        match shelf.shape {
+            Shape::List { front_is_left } => {
+                let direction = if front_is_left { 1 } else { -1 };
+                self.step(&[&"finds", key, bytes, &"RANK", &direction, &"MAXLEN", &(2 * NEAR)]);
+                self.deliver(plan).step(&[&"LREM", key, &direction, bytes])
+            }
+            Shape::SortedSet => {
+                self.step(&[&"has", &"ZSCORE", key, bytes]).deliver(plan).step(&[&"ZREM", key, bytes])
+            }
+            Shape::Hash => {
+                self.step(&[&"is", bytes, &"HGET", key, &item.label]);
+                self.deliver(plan).step(&[&"HDEL", key, &item.label]);
+                let record = shelf.record(item);
+                self.signal(&shelf.owner, &format!("CANCEL {}", record.jid().unwrap_or(&item.label)))
+            }
+        };
+        self.release(shelf, item, plan).tidy_shelf(shelf)
+    }
+
+    fn deliver(&mut self, plan: &Plan) -> &mut Self {
+        match &plan.to {
+            Destination::Nowhere => self,
+            Destination::Queue(name, payload) => self.enqueue(name, &[payload]),
+            Destination::Place(place, payload) => self.place(*place, payload),
+            Destination::Grave(bytes) => self.bury(bytes),
+        }
+    }
+
+    /// Ends what pointed at a job that has left.
+    fn release(&mut self, shelf: &Shelf, item: &Item, plan: &Plan) -> &mut Self {
+        if shelf.is_resque_delay() {
+            let timestamps = self.keys.timestamps(&String::from_utf8_lossy(&item.bytes));
+            self.step(&[&"SREM", &timestamps, &Keys::delayed_member(&shelf.owner)]);
+        }
+        plan.ties.iter().fold(self, |moves, ties| moves.untie(ties, false))
+    }
+
+    /// Forgets a second of resque-scheduler's that has no more jobs.
+    fn tidy_shelf(&mut self, shelf: &Shelf) -> &mut Self {
+        if !shelf.is_resque_delay() {
+            return self;
+        }
+        self.step(&[&"forget_if_empty", &shelf.key, &self.keys.delayed_seconds(), &shelf.owner])
+    }
+}

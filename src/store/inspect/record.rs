@@ -1,0 +1,153 @@
+//! A job as an operator sees it.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use super::Place;
+use crate::clock::Moment;
+use crate::job::{Payload, field};
+use crate::json::{Raw, Value};
+
+/// One job where it was found, or a payload that is no job.
+///
+/// All its text comes from whoever pushed it. Escape it before it reaches a page or a terminal.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub(crate) payload: Option<Payload>,
+    /// The bytes in Redis. In Resque's `failed` list they are a failure with the payload inside.
+    pub(crate) stored: Vec<u8>,
+    pub(super) is_wrapped: bool,
+    pub(super) place: Place,
+    /// What the place says about it, which counts for more than what the payload says.
+    pub(super) queue: Option<String>,
+    pub(super) at: Option<Moment>,
+    pub(super) worker: Option<String>,
+}
+
+impl Record {
+    pub(super) fn new(place: Place, stored: &[u8]) -> Self {
+        let (payload, stored) = (Payload::parse(stored.to_vec()).ok(), stored.to_vec());
+        Self { payload, stored, is_wrapped: false, place, queue: None, at: None, worker: None }
+    }
+
+    /// An entry of Resque's `failed` list.
+    pub(super) fn from_failure(stored: &[u8]) -> Self {
+        let failure = str::from_utf8(stored).ok().and_then(|text| Raw::new(text).ok());
+        let inner = failure.and_then(|failure| failure.get("payload")).map_or("", Raw::text);
+        let mut record = Self::new(Place::Dead, inner.as_bytes());
+        (record.stored, record.is_wrapped) = (stored.to_vec(), failure.is_some());
+        record.worker = record.fact("worker", "worker").map(String::from);
+        record.at = record.failed_at().map(Moment::from);
+        record
+    }
+
+    /// What [`Filter::id`](crate::admin::Filter::id) finds it by: its jid, or else a digest of its
+    /// bytes, which equal payloads share.
+    pub fn id(&self) -> Cow<'_, str> {
+        // FNV-1a, since an id must mean the same to every build of stdq.
+        let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        let digest = || format!("{:016x}", self.stored.iter().fold(0xcbf2_9ce4_8422_2325, mix));
+        self.jid().map_or_else(|| digest().into(), Cow::from)
+    }
+
+    /// Its jid. Resque's payloads have none.
+    pub fn jid(&self) -> Option<&str> {
+        self.payload.as_ref().map(Payload::jid).filter(|jid| !jid.is_empty())
+    }
+
+    /// Its class, or an Active Job's inner class. `None` for a payload that is no job.
+    pub fn class(&self) -> Option<&str> {
+        self.payload.as_ref().map(Payload::class)
+    }
+
+    /// Its arguments as the text of a JSON array, or all of a payload that is no job.
+    pub fn args(&self) -> Cow<'_, str> {
+        self.payload.as_ref().map_or_else(|| self.text(), |job| job.args().text().into())
+    }
+
+    /// All that Redis has of it.
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.stored)
+    }
+
+    /// Any field of its payload.
+    pub fn get(&self, name: &str) -> Option<Value> {
+        self.payload.as_ref()?.get(name).map(Raw::to_value)
+    }
+
+    /// The one place where it is.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// The queue that it is in, came from or is bound for.
+    pub fn queue(&self) -> Option<Cow<'_, str>> {
+        self.queue.as_deref().map(Cow::from).or_else(|| self.fact("queue", "queue"))
+    }
+
+    /// When it is due, died or started running. In any other place, when it was enqueued.
+    pub fn at(&self) -> Option<SystemTime> {
+        self.at.or_else(|| self.payload.as_ref()?.moment("enqueued_at")).map(SystemTime::from)
+    }
+
+    /// The [id](super::Process::id) of the worker that holds or runs it. With Resque, also of the
+    /// one in which it failed.
+    pub fn worker(&self) -> Option<&str> {
+        self.worker.as_deref()
+    }
+
+    /// The class of its last error.
+    pub fn error_class(&self) -> Option<Cow<'_, str>> {
+        self.fact("error_class", "exception")
+    }
+
+    /// The message of its last error.
+    pub fn error_message(&self) -> Option<Cow<'_, str>> {
+        self.fact("error_message", "error")
+    }
+
+    /// When it last failed.
+    pub fn failed_at(&self) -> Option<SystemTime> {
+        let stamp = self.fact("retried_at", "failed_at").or_else(|| self.fact("failed_at", "failed_at"));
+        Moment::parse(&stamp?).map(SystemTime::from)
+    }
+
+    /// How many attempts it has spent.
+    pub fn failures(&self) -> u32 {
+        self.payload.as_ref().map_or(0, |job| job.attempt() - 1).max(self.is_wrapped.into())
+    }
+
+    /// The id of the batch that it is a member of.
+    pub fn batch(&self) -> Option<Cow<'_, str>> {
+        self.payload.as_ref()?.string(field::BATCH)
+    }
+
+    /// The [name](super::LockStatus::name) of the unique lock that it took when it was pushed.
+    pub fn lock(&self) -> Option<String> {
+        self.payload.as_ref()?.lock().map(|lock| lock.name)
+    }
+
+    /// A line for `stdq push --file`: the payload with its queue and its error, `at` if it is yet
+    /// to be due, and `stdq_id` if it has no jid. `None` for a payload that is no job.
+    pub fn to_pushable(&self) -> Option<Value> {
+        let mut line = self.payload.as_ref()?.edit();
+        let id = self.jid().is_none().then(|| self.id());
+        let error = [("error_class", self.error_class()), ("error_message", self.error_message())];
+        for (name, text) in [("queue", self.queue()), ("stdq_id", id)].into_iter().chain(error) {
+            text.inspect(|text| _ = line.set(name, text));
+        }
+        if matches!(self.place, Place::Schedule | Place::Retry) {
+            line.set("at", &self.at);
+        }
+        Some(Raw::trusted(&line.finish()).to_value())
+    }
+
+    /// A field that Sidekiq keeps in the payload, and a failure of Resque's keeps beside it.
+    fn fact(&self, inside: &str, beside: &str) -> Option<Cow<'_, str>> {
+        let found = match self.is_wrapped {
+            true => Raw::trusted(str::from_utf8(&self.stored).ok()?.trim_ascii()).get(beside),
+            false => self.payload.as_ref()?.get(inside),
+        };
+        found.filter(|raw| raw.text() != "null").map(Raw::as_word)
+    }
+}

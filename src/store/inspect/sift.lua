@@ -1,0 +1,58 @@
+-- Taking jobs out of a list in linear time. Rust has read the jobs at the list's front and chosen
+-- among them. One call then lines them up, drops the chosen, and carries the others to the back.
+local list, from_left, front, position_of, fate
+
+local function read_front(count)
+  if from_left then return redis.call('LRANGE', list, 0, count - 1) end
+  local jobs = redis.call('LRANGE', list, -count, -1)
+  for i = 1, #jobs / 2 do jobs[i], jobs[#jobs + 1 - i] = jobs[#jobs + 1 - i], jobs[i] end
+  return jobs
+end
+
+-- Finds the jobs that Rust read. Meanwhile workers may have taken some, or put others before them.
+--   side    'left' or 'right': the end of the list that is its front
+--   ...     the payloads, which later steps name by their index
+--   result  0 if the last of them is not there
+function steps.line_up(key, side, ...)
+  local read, first, next_equal = {...}, {}, {}
+  list, from_left, position_of, fate = key, side == 'left', {}, {}
+  for i = #read, 1, -1 do next_equal[i], first[read[i]] = first[read[i]], i end
+  front = read_front(#read)
+  if front[#read] ~= read[#read] then front = read_front(2 * #read + 2) end
+  for position = 1, #front do
+    local i = first[front[position]]
+    if i then position_of[i], fate[position], first[front[position]] = position, 'carry', next_equal[i] end
+  end
+  if not position_of[#read] then return 0 end
+end
+
+-- Goes on only if this job was found.
+function steps.lined_up(index)
+  if not position_of[tonumber(index)] then return 0 end
+end
+
+function steps.drop(index)
+  fate[position_of[tonumber(index)]] = 'drop'
+end
+
+-- Jobs that Rust has not seen stay at the front.
+function steps.carry_round()
+  local count, carried, unseen = table.maxn(fate), {}, {}
+  for position = 1, count do
+    if fate[position] == 'carry' then carried[#carried + 1] = front[position] end
+    if not fate[position] then table.insert(unseen, 1, front[position]) end
+  end
+  if carried[1] then redis.call(from_left and 'RPUSH' or 'LPUSH', list, unpack(carried)) end
+  redis.call('LTRIM', list, from_left and count or 0, from_left and -1 or -1 - count)
+  if unseen[1] then redis.call(from_left and 'LPUSH' or 'RPUSH', list, unpack(unseen)) end
+end
+
+-- Goes on only if a search of a list finds something, which may be at index 0.
+function steps.finds(...)
+  if not redis.call('LPOS', ...) then return 0 end
+end
+
+-- Takes a key's name out of a sorted set, if the key is gone.
+function steps.forget_if_empty(key, index, name)
+  if redis.call('EXISTS', key) == 0 then redis.call('ZREM', index, name) end
+end
