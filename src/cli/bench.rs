@@ -1,3 +1,0 @@
-//! `stdq bench`
-
-pub(super) const COMMANDS: &[super::Command] = &[];

@@ -1,0 +1,102 @@
+//! This build as a contender. `bench serve:WAY` is a worker with the benchmark's jobs, and
+//! `serve:once` and `serve:loop` are the commands that such a worker runs.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufRead, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, thread};
+
+use super::{Call, WORKER_FLAGS};
+use crate::cli::config::Node;
+use crate::cli::work;
+use crate::error::{Error, Result};
+use crate::handler::{Body, Handler, Handlers};
+use crate::job::{JobResult, Options};
+use crate::json::{Raw, ToJson};
+use crate::store::Queue;
+
+pub(super) const PREFIX: &str = "serve:";
+pub(super) const WAYS: [&str; 4] = ["thread", "fork", "command", "persistent"];
+
+pub(super) const NOTHING: &str = "BenchJob";
+pub(super) const SLEEP: &str = "BenchSleep";
+pub(super) const PING: &str = "BenchPing";
+
+/// Starts this build as a worker that runs its jobs in this way.
+pub(super) fn command(way: &str, call: &Call) -> Result<Command> {
+    let mut command = Command::new(this_program()?);
+    command.args(["bench", &[PREFIX, way].concat()]);
+    for name in WORKER_FLAGS.iter().map(|flag| flag.name).chain(["queues", "format", "namespace"]) {
+        command.args(call.text(name)?.map(|value| format!("--{name}={value}")));
+    }
+    Ok(command)
+}
+
+pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
+    let command = |role| this_program().map(|program| [&program, "bench", role].to_json());
+    let section = match role {
+        "thread" => "{}".into(),
+        "fork" => r#"{"isolate":true}"#.into(),
+        "command" => format!(r#"{{"command":{}}}"#, command("serve:once")?),
+        "persistent" => format!(r#"{{"command":{},"persistent":true}}"#, command("serve:loop")?),
+        "once" | "loop" => return answer(role == "loop"),
+        _ => return Err(Error::invalid(format!("there is no way to run a job called {role}"))),
+    };
+    work(call, &section, queues)
+}
+
+/// `section` is what the config file would say of each job.
+fn work(mut call: Call, section: &str, queues: &[String]) -> Result<()> {
+    let config = format!(r#"{{"jobs":{{"{NOTHING}":{section},"{SLEEP}":{section},"{PING}":{section}}}}}"#);
+    (call.config, call.registry) = (Node::parse("bench", config.leak())?, Handlers::new(()).registry);
+    for class in [NOTHING, SLEEP, PING].into_iter().filter(|_| !section.contains("command")) {
+        let body = Body::Function(Box::new(move |_, cx| perform(class, cx.payload.args())));
+        call.registry.add(Handler { class, options: Options::DEFAULT, body });
+    }
+    let mut worker = work::worker(call)?;
+    worker.settings.queues = queues.iter().map(|name| Queue { name: name[..].into(), weight: 0 }).collect();
+    worker.start().map(|worker| worker.wait())
+}
+
+/// Runs the jobs that come on standard input.
+fn answer(is_persistent: bool) -> Result<()> {
+    let cannot = |cause: &dyn Display| Error::cannot("run the job", cause);
+    let mut answers =
+        is_persistent.then(|| open("/proc/self/fd/3")).transpose().map_err(|why| cannot(&why))?;
+    for line in io::stdin().lock().lines().map_while(io::Result::ok) {
+        let input = Raw::new(&line)?;
+        let (class, args) = match is_persistent {
+            true => (input.member("class")?, input.get("args").unwrap_or(Raw::NULL)),
+            false => (env::var("STDQ_CLASS").unwrap_or_default(), input),
+        };
+        perform(&class, args).map_err(|why| cannot(&why))?;
+        answers.iter_mut().try_for_each(|pipe| pipe.write_all(b"ok\n")).map_err(|why| cannot(&why))?;
+    }
+    Ok(())
+}
+
+fn perform(class: &str, args: Raw) -> JobResult {
+    let mut args = args.items();
+    let first = args.next().unwrap_or(Raw::NULL);
+    match class {
+        PING => open(&first.as_word())?.write_all(b".")?,
+        SLEEP => thread::sleep(Duration::from_millis(first.text().parse()?)),
+        // A real handler would at least read its arguments.
+        _ => drop(std::hint::black_box((first.to_value(), args.map(Raw::to_value).last()))),
+    }
+    Ok(())
+}
+
+/// A ping's path comes from Redis, so it may name nothing but a pipe.
+fn open(path: &str) -> io::Result<File> {
+    let is_pipe = fs::metadata(path)?.file_type().is_fifo();
+    if is_pipe { File::options().write(true).open(path) } else { Err(io::Error::other("it is not a pipe")) }
+}
+
+fn this_program() -> Result<String> {
+    let path = env::current_exe().map_err(|cause| Error::cannot("find this program", &cause))?;
+    Ok(path.to_string_lossy().into_owned())
+}

@@ -1,0 +1,68 @@
+//! A worker's process and all its descendants, as `/proc` shows them.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::sys::host::family;
+use crate::sys::process::{kill_group, signal};
+use crate::sys::signal::Signal;
+
+/// The unit of times in `/proc`.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
+
+/// It is killed when it is dropped.
+pub(super) struct Tree(Child);
+
+impl Tree {
+    /// In a group of its own, so that a Ctrl-C reaches only the benchmark, which then cleans up.
+    pub(super) fn start(mut command: Command) -> Result<Self> {
+        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0).spawn();
+        let action = ["start ", &command.get_program().to_string_lossy()].concat();
+        child.map(Self).map_err(|cause| Error::cannot(&action, &cause))
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        !matches!(self.0.try_wait(), Ok(None))
+    }
+
+    /// RSS and PSS, in KiB.
+    pub(super) fn memory(&self) -> (u64, u64) {
+        family(self.0.id()).into_iter().fold((0, 0), |(rss, pss), pid| {
+            let text = read(pid, "smaps_rollup");
+            let kib = |label| numbers(text.split_once(label).unwrap_or_default().1).next().unwrap_or(0);
+            (rss + kib("\nRss:"), pss + kib("\nPss:"))
+        })
+    }
+
+    /// User and system time so far, with that of the children that have been waited for.
+    pub(super) fn cpu(&self) -> Duration {
+        let ticks = |pid| {
+            let stat = read(pid, "stat");
+            numbers(stat.rsplit(')').next().unwrap_or_default()).skip(11).take(4).sum::<u64>()
+        };
+        CLOCK_TICK * family(self.0.id()).into_iter().map(ticks).sum::<u64>() as u32
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        if !self.has_ended() {
+            family(self.0.id()).into_iter().for_each(|pid| signal(pid, Signal::KILL));
+        }
+        // A program that went into the background has left the family, but may be in the group.
+        kill_group(self.0.id());
+        let _ = self.0.wait();
+    }
+}
+
+/// A process that has ended reads as empty.
+fn read(pid: u32, file: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+}
+
+fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    text.split_ascii_whitespace().map(|word| word.parse().unwrap_or(0))
+}
