@@ -38,8 +38,9 @@ impl Duty for Watcher {
                 self.watch = Some(watch);
                 Ok(pause)
             }
-            // Servers close idle connections, which is not worth a word unless reconnecting fails.
-            Err(_) if was_connected => Ok(Duration::from_millis(10)),
+            // Servers close idle connections, and the worker itself hangs up. Neither is worth a
+            // word unless reconnecting fails.
+            Err(_) if was_connected || lock(&crew.watched_socket).is_none() => Ok(Duration::from_millis(10)),
             Err(error) => Err(error),
         }
     }
