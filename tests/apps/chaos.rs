@@ -1,3 +1,111 @@
-//! A worker for the tests.
+//! A worker whose jobs write what they do to the file `journal`, which outlives a SIGKILL. All
+//! workers append to the same file, so its order is the order in which things happened.
 
-fn main() {}
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::process::{self, ExitCode};
+use std::thread::sleep;
+use std::time::Duration;
+
+use stdq::{Context, Handlers, Job, JobResult, Limit, Unique};
+
+/// Every job's argument is its id.
+const fn job(class: &'static str) -> Job<u32> {
+    Job::new(class).backoff(|_| Duration::from_millis(50))
+}
+
+pub const QUICK: Job<u32> = job("QuickJob");
+pub const SLOW: Job<u32> = job("SlowJob").queue("slow");
+/// Fails once.
+pub const FLAKY: Job<u32> = job("FlakyJob");
+pub const DOOMED: Job<u32> = job("DoomedJob").retries(1);
+pub const UNIQUE: Job<u32> = job("UniqueJob").unique(Unique::until_done(Duration::from_secs(3600)));
+/// Two at once, in different workers.
+pub const LIMITED: Job<u32> = job("LimitedJob").limit(Limit::concurrent(2)).limit(Limit::per_process(1));
+/// Takes `STEPS` steps, and saves a cursor after each.
+pub const RESUMABLE: Job<u32> = job("ResumableJob").queue("slow");
+pub const STEPS: u32 = 4;
+
+/// Runs until the file `gate` exists.
+pub const GATED: Job<u32> = job("GatedJob");
+/// Fails as many milliseconds after that as its id says.
+pub const FAILS_LATE: Job<u32> = Job::new("FailsLateJob");
+pub const ABORT: Job<u32> = job("AbortJob");
+
+pub struct Journal(File);
+
+impl Journal {
+    pub fn open(folder: &Path) -> Self {
+        Self(File::options().create(true).append(true).open(folder.join("journal")).unwrap())
+    }
+
+    pub fn write(&self, event: &str, id: u32, (attempt, recoveries): (u32, u32)) {
+        let line = format!("\n{event} {id} {attempt} {recoveries} {} .", process::id());
+        (&self.0).write_all(line.as_bytes()).unwrap();
+    }
+
+    fn note(&self, cx: &Context, event: &str, id: u32) -> JobResult {
+        let recoveries = cx.get("stdq_recoveries").map_or(Ok(0), |count| count.to())?;
+        self.write(event, id, (cx.attempt(), recoveries));
+        Ok(())
+    }
+}
+
+fn quick(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    journal.note(cx, "done", id)
+}
+
+fn slow(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    journal.note(cx, "began", id)?;
+    sleep(Duration::from_millis(u64::from(id % 20)));
+    journal.note(cx, "done", id)
+}
+
+fn fail(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    journal.note(cx, "failed", id)?;
+    Err("it broke".into())
+}
+
+fn resumable(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    for step in cx.cursor()?.unwrap_or(0)..STEPS {
+        journal.note(cx, &format!("step{step}"), id)?;
+        sleep(Duration::from_millis(5));
+        cx.save_cursor(step + 1)?;
+        journal.note(cx, &format!("saved{step}"), id)?;
+        cx.checkpoint()?;
+    }
+    journal.note(cx, "done", id)
+}
+
+fn gated(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    journal.note(cx, "began", id)?;
+    while !Path::new("gate").exists() {
+        sleep(Duration::from_millis(2));
+    }
+    journal.note(cx, "done", id)
+}
+
+fn fails_late(journal: &Journal, cx: &Context, id: u32) -> JobResult {
+    gated(journal, cx, id)?;
+    sleep(Duration::from_millis(id.into()));
+    fail(journal, cx, id)
+}
+
+fn main() -> ExitCode {
+    let handlers = Handlers::lazy(|| Ok(Journal::open(".".as_ref())))
+        .on(&QUICK, quick)
+        .on(&SLOW, slow)
+        .on(
+            &FLAKY,
+            |journal, cx, id| if cx.attempt() == 1 { fail(journal, cx, id) } else { quick(journal, cx, id) },
+        )
+        .on(&DOOMED, fail)
+        .on(&UNIQUE, slow)
+        .on(&LIMITED, slow)
+        .on(&RESUMABLE, resumable)
+        .on(&GATED, gated)
+        .on(&FAILS_LATE, fails_late)
+        .on(&ABORT, |_, _, _| process::abort());
+    stdq::cli::main(handlers)
+}
