@@ -67,7 +67,7 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
     let place = call.place()?.or(anywhere).ok_or_else(no_place)?;
     let (is_dry, as_json) = (call.is_on("dry-run")?, call.is_on("json")?);
     if filter.matches_all() && !call.is_on("all")? && !is_dry && action.suits(&place) {
-        let problem = format!("that is every job in {place}; give --all, or a filter such as --class");
+        let problem = format!("give a filter such as --class, or --all for every job in {place}");
         return Err(Error::invalid(problem));
     }
 

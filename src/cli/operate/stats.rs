@@ -42,7 +42,16 @@ fn run(call: Call) -> Result<()> {
         ["queues"] => (rows::QUEUES, admin.stats()?.queues.iter().map(rows::queue).collect()),
         ["processes"] => (rows::PROCESSES, admin.processes()?.iter().map(rows::process).collect()),
         ["limits"] => (rows::LIMITS, admin.limits()?.iter().map(rows::limit).collect()),
-        ["batches"] => (rows::BATCHES, admin.batches(0, usize::MAX)?.iter().map(rows::batch).collect()),
+        ["batches"] => {
+            let mut pages = Pages::new(&admin, rows::BATCHES, as_json);
+            for skip in (0..).step_by(1000) {
+                let batches = admin.batches(skip, 1000)?;
+                if batches.is_empty() || !batches.iter().all(|batch| pages.add(rows::batch(batch), 0)) {
+                    break;
+                }
+            }
+            return pages.finish("no batches");
+        }
         ["locks"] => {
             let mut pages = Pages::new(&admin, rows::LOCKS, as_json);
             admin.locks(|lock| pages.add(rows::lock(&lock), lock.name.len()))?;

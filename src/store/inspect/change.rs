@@ -1,6 +1,6 @@
 //! Taking jobs out of their places. Each leaves in one move, which first checks that it is there.
 
-use super::scan::{FIRST_CHUNK, Item, Route, chunk_size, list_items, list_range};
+use super::scan::{FIRST_CHUNK, Item, Route, SEARCH_DEPTH, chunk_size, list_items, list_range};
 use super::shelf::{Shape, Shelf};
 use super::{Place, Record};
 use crate::error::Result;
@@ -12,9 +12,8 @@ use crate::store::{Keys, Moves, Store, Ties};
 static SIFTING: Script =
     Script::new(&[b"#!lua flags=allow-oom\n", STEPS.as_bytes(), include_bytes!("sift.lua"), RUN.as_bytes()]);
 
-/// So few jobs, so near a list's front, are cut out where they are. Each costs a search.
+/// So few jobs, if they are near a list's front, are cut out where they are. Each costs a search.
 const FEW: usize = 16;
-const NEAR: usize = 100_000;
 
 /// What becomes of one job.
 pub(crate) struct Plan {
@@ -86,7 +85,7 @@ impl Store {
         let (mut found, mut depth, mut is_few) = (Vec::new(), 0, true);
         self.scan(shelf, &mut Route::default(), &mut |items| {
             for (index, plan) in plans(shelf, items, decider) {
-                is_few &= found.len() < FEW && depth + index < NEAR;
+                is_few &= found.len() < FEW && depth + index < SEARCH_DEPTH;
                 found.push((items[index].clone(), plan));
             }
             depth += items.len();
@@ -182,14 +181,15 @@ impl Moves<'_> {
         match shelf.shape {
             Shape::List { front_is_left } => {
                 let direction = if front_is_left { 1 } else { -1 };
-                self.step(&[&"finds", key, bytes, &"RANK", &direction, &"MAXLEN", &(2 * NEAR)]);
+                self.step(&[&"finds", key, bytes, &"RANK", &direction, &"MAXLEN", &(2 * SEARCH_DEPTH)]);
                 self.deliver(plan).step(&[&"LREM", key, &direction, bytes])
             }
             Shape::SortedSet => {
                 self.step(&[&"has", &"ZSCORE", key, bytes]).deliver(plan).step(&[&"ZREM", key, bytes])
             }
             Shape::Hash => {
-                self.step(&[&"is", bytes, &"HGET", key, &item.label]);
+                // Not by its bytes, which change whenever it saves a cursor.
+                self.step(&[&"has", &"HEXISTS", key, &item.label]);
                 self.deliver(plan).step(&[&"HDEL", key, &item.label]);
                 let record = shelf.record(item);
                 self.signal(&shelf.owner, &format!("CANCEL {}", record.jid().unwrap_or(&item.label)))

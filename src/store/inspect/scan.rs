@@ -1,18 +1,22 @@
 //! Reading a key in chunks while others change it.
 //!
 //! Indexes shift as jobs come and go, so each chunk starts with the last item of the one before.
-//! If that item is not there, the scan steps back until it finds it.
+//! If that item is not there, the scan finds it again before it goes on.
+
+use std::ops::Range;
 
 use super::shelf::{Shape, Shelf};
 use super::{Place, Record};
 use crate::error::Result;
-use crate::redis::Reply;
+use crate::redis::{Command, Reply};
 use crate::store::Store;
 
 /// Sizes are unknown before the first read, so it is small.
 pub(super) const FIRST_CHUNK: usize = 4;
 const CHUNK_ITEMS: usize = 500;
 const CHUNK_BYTES: usize = 256 * 1024;
+/// Redis can search twice this far into a list in a few milliseconds.
+pub(super) const SEARCH_DEPTH: usize = 100_000;
 
 #[derive(Clone)]
 pub(super) struct Item {
@@ -55,50 +59,90 @@ impl Store {
         self.shelves(place, reversed, &mut read).map(drop)
     }
 
-    /// It ends with what was last at the start, however fast others add. False if the visitor
-    /// ended it.
+    /// It comes to an end however fast others add. False if the visitor ended it.
     pub(super) fn scan(&self, shelf: &Shelf, route: &mut Route, visit: Visitor) -> Result<bool> {
         let length = self.length(shelf)?;
-        let mut start = route.skip.min(length);
+        let start = route.skip.min(length);
         route.skip -= start;
-        if start == length {
-            return Ok(true);
+        match shelf.shape {
+            _ if start == length => Ok(true),
+            Shape::List { front_is_left } => {
+                self.scan_list(&shelf.key, front_is_left != route.reversed, start..length, visit)
+            }
+            Shape::SortedSet => self.scan_set(&shelf.key, route.reversed, start, visit),
+            Shape::Hash => {
+                let fields = self.call(&[&"HGETALL", &shelf.key])?.into_pairs().skip(start);
+                let items: Vec<_> = fields.map(|(field, payload)| Item::new(payload, &field)).collect();
+                Ok(visit(&items)?.is_some())
+            }
         }
-        if shelf.shape == Shape::Hash {
-            let fields = self.call(&[&"HGETALL", &shelf.key])?.into_pairs().skip(start);
-            let items: Vec<_> = fields.map(|(field, payload)| Item::new(payload, &field)).collect();
-            return Ok(visit(&items)?.is_some());
-        }
-        let (is_set, reversed) = (shelf.shape == Shape::SortedSet, route.reversed);
-        let end = if is_set { self.read(shelf, !reversed, 0, 1)?.pop() } else { None };
-        let (mut left, mut count, mut anchor) = (length - start, FIRST_CHUNK, None::<Item>);
-        while is_set || left > 0 {
-            let chunk = self.read(shelf, reversed, start, count)?;
-            let seen = match &anchor {
-                None => 0,
-                Some(anchor) if is_set => chunk.partition_point(|item| item.is_by(anchor, reversed)),
-                Some(anchor) => {
-                    chunk.iter().position(|item| item.bytes == anchor.bytes).map_or(0, |at| at + 1)
-                }
-            };
-            if seen == 0 && anchor.is_some() && start > 0 {
+    }
+
+    fn scan_set(&self, key: &str, reversed: bool, mut start: usize, visit: Visitor) -> Result<bool> {
+        let read = |reversed, start: usize, count: usize| {
+            let command = if reversed { "ZREVRANGE" } else { "ZRANGE" };
+            let members = self.call(&[&command, &key, &start, &(start + count - 1), &"WITHSCORES"]);
+            members
+                .map(|all| Vec::from_iter(all.into_pairs().map(|(member, score)| Item::new(member, &score))))
+        };
+        let Some(end) = read(!reversed, 0, 1)?.pop() else { return Ok(true) };
+        let (mut count, mut anchor) = (FIRST_CHUNK, None::<Item>);
+        loop {
+            let chunk = read(reversed, start, count)?;
+            let up_to = |last: &Item| chunk.partition_point(|item| item.is_by(last, reversed));
+            let (seen, wanted) = (anchor.as_ref().map(up_to), up_to(&end));
+            if seen == Some(0) && start > 0 {
                 start = start.saturating_sub(count / 2);
-                count = count.max(chunk_size(&chunk));
                 continue;
             }
-            let wanted = match &end {
-                Some(end) => chunk.partition_point(|item| item.is_by(end, reversed)),
-                None => chunk.len().min(seen + left),
-            };
-            let fresh = chunk.get(seen..wanted).unwrap_or_default();
+            let fresh = chunk.get(seen.unwrap_or(0)..wanted).unwrap_or_default();
             let Some(removed) = visit(fresh)? else { return Ok(false) };
             if wanted < count {
-                break;
+                return Ok(true);
             }
-            (start, left) = ((start + count - 1).saturating_sub(removed), left.saturating_sub(fresh.len()));
+            start = (start + count - 1).saturating_sub(removed);
             (anchor, count) = (fresh.last().cloned().or(anchor), chunk_size(&chunk));
         }
+    }
+
+    fn scan_list(&self, key: &str, from_left: bool, range: Range<usize>, visit: Visitor) -> Result<bool> {
+        let (mut start, mut left, mut count) = (range.start, range.len(), FIRST_CHUNK);
+        let (mut anchor, mut misses) = (None::<Item>, 0);
+        while left > 0 {
+            let (first, last) = list_range(from_left, start, count);
+            let chunk = list_items(self.call(&[&"LRANGE", &key, &first, &last])?, from_left);
+            let mut seen = 0;
+            if let Some(Item { bytes, .. }) = &anchor {
+                seen = chunk.iter().position(|item| item.bytes == *bytes).map_or(0, |index| index + 1);
+                if seen == 0 {
+                    // Mostly workers have moved it a little forward. If not, Redis looks for it.
+                    misses += 1;
+                    let is_lost = misses % 2 == 0 && start < SEARCH_DEPTH;
+                    let found = if is_lost { self.search(key, from_left, bytes)? } else { Some(start) };
+                    (start, count) =
+                        (found.unwrap_or(0).saturating_sub(count / 2), count.max(chunk_size(&chunk)));
+                    anchor = anchor.filter(|_| found.is_some());
+                    continue;
+                }
+            }
+            let fresh = &chunk[seen..chunk.len().min(seen + left)];
+            if visit(fresh)?.is_none() {
+                return Ok(false);
+            }
+            left = if chunk.len() < count { 0 } else { left - fresh.len() };
+            (start, misses) = (start + count - 1, 0);
+            (anchor, count) = (chunk.last().cloned(), chunk_size(&chunk));
+        }
         Ok(true)
+    }
+
+    /// An item's distance from one end of a list.
+    fn search(&self, key: &str, from_left: bool, bytes: &[u8]) -> Result<Option<usize>> {
+        let rank = if from_left { 1 } else { -1 };
+        let search = Command::new(&[&"LPOS", &key, &bytes, &"RANK", &rank, &"MAXLEN", &(2 * SEARCH_DEPTH)]);
+        let mut replies = self.ask(&[search, Command::new(&[&"LLEN", &key])])?;
+        let Reply::Integer(index) = replies.next() else { return Ok(None) };
+        Ok(Some(if from_left { index } else { (replies.next().integer() - 1 - index).max(0) } as usize))
     }
 
     pub(super) fn length(&self, shelf: &Shelf) -> Result<usize> {
@@ -110,23 +154,6 @@ impl Store {
         let length = self.call(&[&command, &shelf.key]);
         Ok(length.map_err(|error| error.within(&format_args!("cannot read {}", shelf.key)))?.integer()
             as usize)
-    }
-
-    pub(super) fn read(
-        &self,
-        shelf: &Shelf,
-        reversed: bool,
-        start: usize,
-        count: usize,
-    ) -> Result<Vec<Item>> {
-        let Shape::List { front_is_left } = shelf.shape else {
-            let command = if reversed { "ZREVRANGE" } else { "ZRANGE" };
-            let members = self.call(&[&command, &shelf.key, &start, &(start + count - 1), &"WITHSCORES"])?;
-            return Ok(members.into_pairs().map(|(member, score)| Item::new(member, &score)).collect());
-        };
-        let from_left = front_is_left != reversed;
-        let (first, last) = list_range(from_left, start, count);
-        Ok(list_items(self.call(&[&"LRANGE", &shelf.key, &first, &last])?, from_left))
     }
 }
 

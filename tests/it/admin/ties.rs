@@ -1,0 +1,94 @@
+//! Unique locks, batches and limits: showing them, and ending them with a job.
+
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use stdq::admin::{Action, Filter, Place};
+use stdq::{Batch, Format, Handlers, Job, Limit, Unique};
+
+use super::{admin, default_queue, json_lines, numbers, run};
+use crate::support::{Redis, wait_until};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const SYNC: Job<u32> = Job::new("SyncJob").unique(Unique::until_done(HOUR));
+const DONE: Job<String> = Job::new("DoneJob");
+
+#[test]
+fn deleting_or_killing_unlocks_a_job_and_ends_it_in_its_batch() {
+    let redis = Redis::start();
+    let (client, admin) = (redis.client(), admin(&redis, Format::Sidekiq));
+    for (count, place) in [(2, default_queue()), (700, default_queue()), (700, Place::Schedule)] {
+        for action in [Action::Delete, Action::Kill] {
+            redis.call(&["FLUSHALL"]);
+            let batch = Batch::new("sync").on_complete(DONE.with("complete".into()));
+            let (id, delay) = (batch.id().to_owned(), if place == Place::Schedule { HOUR } else { Duration::ZERO });
+            let members = (0..count).map(|number| SYNC.with(number).delay(delay));
+            client.push_batch(batch.on_success(DONE.with("success".into())), members).unwrap();
+            assert_eq!(redis.keys("stdq:unique:*").len(), count as usize);
+
+            assert_eq!(admin.apply(&action, &place, &Filter::new()).unwrap(), u64::from(count));
+            assert_eq!(redis.keys("stdq:unique:*"), [""; 0]);
+            let status = client.batch(&id).unwrap().unwrap();
+            assert_eq!((status.pending, status.failed), (0, count.into()));
+            let queued = redis.jobs("queue:default");
+            assert_eq!(Vec::from_iter(queued.iter().map(|job| job["args"][0].as_str())), [Some("complete")]);
+            assert_eq!(admin.stats().unwrap().queues[0].size, 1);
+        }
+    }
+}
+
+#[test]
+fn a_moved_job_keeps_its_lock_and_a_dead_one_cannot_release_its_successors() {
+    let redis = Redis::start();
+    let client = redis.client();
+    client.push(SYNC.with(7)).unwrap();
+    run(&redis, "move queue:default --all --to low");
+    assert!(client.push(SYNC.with(7)).unwrap().is_duplicate());
+    run(&redis, "kill queue:low --all");
+    let successor = client.push(SYNC.with(7)).unwrap();
+    assert_eq!(run(&redis, "rm dead --all"), "deleted 1 job\n");
+
+    let [lock] = &json_lines(&redis, "stats locks")[..] else { panic!("not one lock") };
+    assert_eq!((lock["name"].as_str(), lock["jid"].as_str()), (Some("SyncJob:[7]"), successor.jid()));
+    assert_eq!(run(&redis, "unlock SyncJob:[7]"), "unlocked SyncJob:[7]\n");
+    assert!(!client.push(SYNC.with(7)).unwrap().is_duplicate());
+}
+
+#[test]
+fn a_killed_member_that_is_retried_lets_its_batch_succeed() {
+    let redis = Redis::start();
+    let batch = Batch::new("the book").on_success(DONE.with("success".into()).queue("after"));
+    let id = batch.id().to_owned();
+    redis.client().push_batch(batch, (0..4).map(|number| SYNC.with(number))).unwrap();
+    assert_eq!(run(&redis, &format!("kill queue:default --batch {id} -n 1")), "killed 1 job\n");
+    assert_eq!(
+        json_lines(&redis, "stats batches"),
+        [stdq::json!({"id": id, "description": "the book", "total": 4, "pending": 3, "failed": 1, "percent_ended": 25})]
+    );
+    run(&redis, "retry dead --all");
+    redis.worker(Handlers::new(()).on(&SYNC, |_, _, _| Ok(()))).0.until_empty(true).start().unwrap().wait();
+    assert_eq!(redis.items("queue:after").len(), 1);
+}
+
+#[test]
+fn jobs_that_wait_for_a_limit_are_shown_and_can_be_changed() {
+    const IMAGE: Job<u32> = Job::new("ImageJob").limit(Limit::concurrent(1));
+    let redis = Redis::start();
+    let (admin, (gate, passes)) = (admin(&redis, Format::Sidekiq), mpsc::channel::<()>());
+    let handlers = Handlers::new(Mutex::new(passes)).on(&IMAGE, |passes, _, _| Ok(passes.lock().unwrap().recv()?));
+    redis.client().push_all((10..15).map(|number| IMAGE.with(number))).unwrap();
+    let worker = redis.worker(handlers).0.start().unwrap();
+    wait_until("four to wait", || admin.stats().unwrap().waiting == 4);
+
+    assert_eq!(
+        json_lines(&redis, "stats limits"),
+        [stdq::json!({"id": "concurrent:ImageJob", "allowed": 1, "used": 1, "waiting": 4})]
+    );
+    let waiting = numbers(&admin, &"waiting:concurrent:ImageJob".parse().unwrap(), &Filter::new().queue("default"));
+    assert_eq!(run(&redis, &format!("rm waiting --text {}", waiting[0])), "deleted 1 job\n");
+    assert_eq!(run(&redis, "move waiting --all --to other"), "moved 3 jobs\n");
+    assert_eq!(numbers(&admin, &Place::Queue("other".into()), &Filter::new()), waiting[1..]);
+    gate.send(()).unwrap();
+    worker.stop().unwrap();
+    assert_eq!(admin.stats().unwrap().processed, 1);
+}
