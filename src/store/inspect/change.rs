@@ -1,6 +1,6 @@
 //! Taking jobs out of their places. Each leaves in one move, which first checks that it is there.
 
-use super::scan::{FIRST_CHUNK, Item, Route, SEARCH_DEPTH, chunk_size, list_items, list_range};
+use super::scan::{Item, Route, SEARCH_DEPTH};
 use super::shelf::{Shape, Shelf};
 use super::{Place, Record};
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub(crate) trait Decider {
 }
 
 /// The jobs of a chunk that are to change, by index.
-type Plans = Vec<(usize, Plan)>;
+pub(super) type Plans = Vec<(usize, Plan)>;
 
 impl Store {
     pub(crate) fn change(&self, place: &Place, decider: &mut dyn Decider) -> Result<()> {
@@ -62,7 +62,7 @@ impl Store {
         moves.step(&[&"SREM", &self.keys.queues(), &name]).apply().map(drop)
     }
 
-    fn sifting_moves(&self) -> Moves<'_> {
+    pub(super) fn sifting_moves(&self) -> Moves<'_> {
         let mut moves = self.moves();
         moves.script = &SIFTING;
         moves
@@ -100,82 +100,22 @@ impl Store {
         }
         Ok(())
     }
-
-    /// Takes a list once round. Jobs put back at its front meanwhile throw off the count, so the
-    /// lap goes on to the job that was last, for at most the list's length again.
-    fn rotate(
-        &self,
-        shelf: &Shelf,
-        from_left: bool,
-        mut counted: usize,
-        decider: &mut dyn Decider,
-    ) -> Result<()> {
-        let mut look = self.moves();
-        look.step(&[&"reply", &"LLEN", &shelf.key]).end();
-        look.step(&[&"reply", &"LINDEX", &shelf.key, &list_range(!from_left, 0, 1).0]).end();
-        let [length, last, chunk] = look.read_front(shelf, from_left, FIRST_CHUNK).apply()?.into_parts();
-        let (mut left, mut chunk) = (length.integer() as usize, list_items(chunk, from_left));
-        let (mut is_overtime, mut has_met_last, mut has_carried) = (false, false, false);
-        while !chunk.is_empty() && (has_carried || decider.room() > 0) {
-            let count = chunk_size(&chunk);
-            chunk.truncate(left);
-            // A call tells only whether its final job was there, so the last job ends its chunk.
-            let at_last = chunk.iter().rposition(|item| item.bytes == last.bytes());
-            chunk.truncate(at_last.filter(|_| !has_met_last).map_or(usize::MAX, |at| at + 1));
-
-            let plans = plans(shelf, &chunk, decider);
-            let mut moves = self.sifting_moves();
-            moves.sift(shelf, from_left, &chunk, &plans).read_front(shelf, from_left, count);
-            let mut results = moves.apply_each()?;
-            let next = results.pop().unwrap_or_default();
-            let recounted = counted.min(chunk.len());
-            let changed = report(&results[1..=plans.len()], chunk.len() - recounted, decider)?;
-            results.iter().try_for_each(|result| result.clone().checked().map(drop))?;
-
-            has_met_last |= at_last.is_some() && results[0] == Reply::Nil;
-            has_carried |= changed < chunk.len();
-            (left, counted) = (left - chunk.len(), counted - recounted);
-            match (left, has_met_last, is_overtime) {
-                (0, true, _) | (0, _, true) | (_, true, true) => break,
-                (0, false, false) => (left, is_overtime) = (self.length(shelf)?, true),
-                _ => {}
-            }
-            chunk = if left > 0 { list_items(next.checked()?, from_left) } else { Vec::new() };
-        }
-        Ok(())
-    }
 }
 
-fn plans(shelf: &Shelf, items: &[Item], decider: &dyn Decider) -> Plans {
+pub(super) fn plans(shelf: &Shelf, items: &[Item], decider: &dyn Decider) -> Plans {
     let planned =
         items.iter().enumerate().map(|(index, item)| Some((index, decider.plan(&shelf.record(item))?)));
     planned.flatten().take(decider.room()).collect()
 }
 
 /// Counts the moves that ran to their end, and only then fails on those that Redis refused.
-fn report(results: &[Reply], examined: usize, decider: &mut dyn Decider) -> Result<usize> {
+pub(super) fn report(results: &[Reply], examined: usize, decider: &mut dyn Decider) -> Result<usize> {
     let changed = results.iter().filter(|result| **result == Reply::Nil).count();
     decider.advance(examined, changed);
     results.iter().try_for_each(|result| result.clone().checked().map(drop)).map(|()| changed)
 }
 
 impl Moves<'_> {
-    fn read_front(&mut self, shelf: &Shelf, from_left: bool, count: usize) -> &mut Self {
-        let (first, last) = list_range(from_left, 0, count);
-        self.step(&[&"reply", &"LRANGE", &shelf.key, &first, &last])
-    }
-
-    /// A move that lines the chunk up, one for each plan, and one that carries the rest round.
-    fn sift(&mut self, shelf: &Shelf, from_left: bool, chunk: &[Item], plans: &Plans) -> &mut Self {
-        let payloads: Vec<_> = chunk.iter().map(|item| &item.bytes).collect();
-        self.long_step(&[&"line_up", &shelf.key, &if from_left { "left" } else { "right" }], &payloads).end();
-        for (index, plan) in plans {
-            self.step(&[&"lined_up", &(index + 1)]).deliver(plan).step(&[&"drop", &(index + 1)]);
-            self.release(shelf, &chunk[*index], plan).end();
-        }
-        self.step(&[&"carry_round"]).tidy_shelf(shelf).end()
-    }
-
     fn take_out(&mut self, shelf: &Shelf, item: &Item, plan: &Plan) -> &mut Self {
         let (key, bytes) = (&shelf.key, &item.bytes);
         match shelf.shape {
@@ -198,7 +138,7 @@ impl Moves<'_> {
         self.release(shelf, item, plan).tidy_shelf(shelf)
     }
 
-    fn deliver(&mut self, plan: &Plan) -> &mut Self {
+    pub(super) fn deliver(&mut self, plan: &Plan) -> &mut Self {
         match &plan.to {
             Destination::Nowhere => self,
             Destination::Queue(name, payload) => self.enqueue(name, &[payload]),
@@ -208,7 +148,7 @@ impl Moves<'_> {
     }
 
     /// Ends what pointed at a job that has left.
-    fn release(&mut self, shelf: &Shelf, item: &Item, plan: &Plan) -> &mut Self {
+    pub(super) fn release(&mut self, shelf: &Shelf, item: &Item, plan: &Plan) -> &mut Self {
         if shelf.is_resque_delay() {
             let timestamps = self.keys.timestamps(&String::from_utf8_lossy(&item.bytes));
             self.step(&[&"SREM", &timestamps, &Keys::delayed_member(&shelf.owner)]);
@@ -217,7 +157,7 @@ impl Moves<'_> {
     }
 
     /// Forgets a second of resque-scheduler's that has no more jobs.
-    fn tidy_shelf(&mut self, shelf: &Shelf) -> &mut Self {
+    pub(super) fn tidy_shelf(&mut self, shelf: &Shelf) -> &mut Self {
         if !shelf.is_resque_delay() {
             return self;
         }

@@ -6,6 +6,7 @@ mod overview;
 mod place;
 mod processes;
 mod record;
+mod rotate;
 mod scan;
 mod shelf;
 mod ties;

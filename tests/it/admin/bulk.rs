@@ -34,7 +34,8 @@ fn an_untouched_queue_keeps_its_exact_order_whatever_its_size_and_repeats() {
     let (redis, mut roll) = (Redis::start(), dice(1));
     for (round, size) in [0, 1, 2, 4, 5, 17, 20, 84, 85, 340, 501, 1500].repeat(4).into_iter().enumerate() {
         let format = FORMATS[round / 12 % 2];
-        let (list, kinds, share) = (List::of(&redis, format), [1, 3, 1 << 20][roll(3)], [1, 2, 10, 300][roll(4)]);
+        let (list, kinds, share) =
+            (List::of(&redis, format), [1, 3, 1 << 20][roll(3)], [1, 2, 10, 300][roll(4)]);
         let mut job = |_| match roll(50) {
             0 => "{oops".to_owned(),
             _ => payload(if roll(share) == 0 { "SpamJob" } else { "MailJob" }, roll(kinds)),
@@ -64,16 +65,19 @@ fn traffic_between_any_two_calls_loses_repeats_and_hides_nothing() {
             popped.extend(list.pop(roll(most_popped)));
             // As a recovery or a limit does, some of them jobs that were never in the list.
             let (strangers, returning) = (roll(40) * (seed / 8), popped.len().min(roll(4)));
-            let jobs = [mixed(pushed..pushed + strangers), popped.split_off(popped.len() - returning)].concat();
+            let jobs =
+                [mixed(pushed..pushed + strangers), popped.split_off(popped.len() - returning)].concat();
             pushed += strangers;
             list.put_back(&jobs);
             put_back.extend(jobs);
         };
-        let deleted =
-            admin(&redis, format).apply_with_progress(&Action::Delete, &default_queue(), &spam(), traffic).unwrap();
+        let deleted = admin(&redis, format)
+            .apply_with_progress(&Action::Delete, &default_queue(), &spam(), traffic)
+            .unwrap();
 
         let (left, first) = (list.jobs(), HashSet::<String>::from_iter(mixed(0..3000)));
-        let is_missed = |job: &&String| job.contains("Spam") && first.contains(*job) && !put_back.contains(*job);
+        let is_missed =
+            |job: &&String| job.contains("Spam") && first.contains(*job) && !put_back.contains(*job);
         assert_eq!(left.iter().find(is_missed), None, "seed {seed}");
         let all = [popped, left].concat();
         assert_eq!(all.len() + deleted as usize, pushed, "seed {seed}");
@@ -125,7 +129,8 @@ fn it_works_on_a_full_redis_and_on_large_jobs() {
     let redis = Redis::start();
     let list = List::of(&redis, Format::Sidekiq);
     let padding = format!(r#"{{"pad":"{}","#, "x".repeat(150_000));
-    let jobs: Vec<_> = (0..40).map(|n| payload(["SpamJob", "MailJob"][n % 2], n).replace('{', &padding)).collect();
+    let jobs: Vec<_> =
+        (0..40).map(|n| payload(["SpamJob", "MailJob"][n % 2], n).replace('{', &padding)).collect();
     list.push(&jobs);
     redis.call(&["CONFIG", "SET", "maxmemory", "1"]);
     assert_eq!(run(&redis, "rm queue:default --class SpamJob"), "deleted 20 jobs\n");
@@ -141,7 +146,9 @@ fn a_command_that_is_killed_midway_leaves_only_whole_jobs_each_once() {
     let mut watcher = redis.connect();
     while watcher.call(&["LLEN", "queue:default"]).to::<usize>().unwrap() > 59_900 {}
     drop(command);
-    wait_until("its last call to end", || redis.call(&["CLIENT", "LIST"]).to_string().matches(" addr=").count() == 2);
+    wait_until("its last call to end", || {
+        redis.call(&["CLIENT", "LIST"]).to_string().matches(" addr=").count() == 2
+    });
 
     // It is the same ring of jobs, entered at another point.
     let left = list.jobs();
@@ -159,13 +166,14 @@ fn sidekiq_and_stdq_workers_run_every_other_job_once_while_spam_is_deleted() {
         $stdout.sync = true
         class MailJob
           include Sidekiq::Worker
-          def perform(number) = $stdout.write("#{number}\n")
+          def perform(number) = $stdout.write(number.to_s + "\n")
         end
         class SpamJob < MailJob; end
     "#;
     let redis = Redis::start();
     let (list, app) = (List::of(&redis, Format::Sidekiq), redis.folder.write("app.rb", APP));
-    let sidekiq = Program::start(Command::new("sidekiq").args(["-r", &app, "-c", "3"]).env("REDIS_URL", redis.url()));
+    let sidekiq =
+        Program::start(Command::new("sidekiq").args(["-r", &app, "-c", "3"]).env("REDIS_URL", redis.url()));
     list.push(&mixed(0..1));
     sidekiq.out.await_text("0\n", 1);
 
@@ -185,10 +193,16 @@ fn sidekiq_and_stdq_workers_run_every_other_job_once_while_spam_is_deleted() {
         list.push(&mixed(pushed..pushed + 20));
         pushed += 20;
     };
-    let deleted = admin(&redis, Format::Sidekiq).apply_with_progress(&Action::Delete, &default_queue(), &spam(), produce);
+    let deleted = admin(&redis, Format::Sidekiq).apply_with_progress(
+        &Action::Delete,
+        &default_queue(),
+        &spam(),
+        produce,
+    );
     let deleted = deleted.unwrap() as usize;
 
-    let (mut ours, theirs) = (Vec::new(), || Vec::from_iter(sidekiq.out.text().lines().flat_map(str::parse::<usize>)));
+    let (mut ours, theirs) =
+        (Vec::new(), || Vec::from_iter(sidekiq.out.text().lines().flat_map(str::parse::<usize>)));
     wait_until("the queue to drain", || {
         ours.extend(ran.try_iter());
         ours.len() + theirs().len() + deleted >= pushed

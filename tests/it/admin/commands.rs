@@ -21,7 +21,10 @@ fn stats_shows_the_same_facts_as_a_table_and_as_json() {
     assert!(lines[5].starts_with("mail     1") && lines[5].ends_with("yes"), "{table}");
 
     let [stats] = &json_lines(&redis, "stats")[..] else { panic!("not one object") };
-    assert_eq!([&stats["processed"], &stats["queues"][0]["paused"]].map(|it| it.to_string()), ["1234", "true"]);
+    assert_eq!(
+        [&stats["processed"], &stats["queues"][0]["paused"]].map(|it| it.to_string()),
+        ["1234", "true"]
+    );
     assert_eq!(json_lines(&redis, "stats history --last 3d").len(), 3);
     assert_eq!(run(&redis, "resume mail other"), "resumed mail\nother was not paused\n");
 }
@@ -70,7 +73,10 @@ fn what_ls_writes_push_reads() {
         run(&from, &format!("--format {format} push A {args} -q low"));
         run(&from, &format!("--format {format} push B [2] -q late --at 2100-01-01T00:00:00Z"));
         let list = |redis| run(redis, &format!("--format {format} ls --json"));
-        let pushed = Finished::with_input(&mut stdq(&to, &["--format", format, "push", "-f", "-"]), list(&from).as_bytes());
+        let pushed = Finished::with_input(
+            &mut stdq(&to, &["--format", format, "push", "-f", "-"]),
+            list(&from).as_bytes(),
+        );
         assert_eq!(pushed.success(), "pushed 2 jobs\n");
 
         let facts = |redis| {
@@ -87,8 +93,16 @@ fn what_ls_writes_push_reads() {
 fn control_characters_in_job_text_never_come_out_raw() {
     let redis = Redis::start();
     let text = "\\u001b[2J\u{9b}\u{7f}\u{202e}\\r";
-    let fields = ["class", "jid", "queue", "error_class", "error_message"].map(|name| format!("\"{name}\":\"{text}\",\r\n"));
-    redis.call(&["ZADD", "dead", "1", &format!("{{{}\"args\":[\"{text}\"]}}", fields.concat()), "2", "\x1b[2J\x07"]);
+    let fields = ["class", "jid", "queue", "error_class", "error_message"]
+        .map(|name| format!("\"{name}\":\"{text}\",\r\n"));
+    redis.call(&[
+        "ZADD",
+        "dead",
+        "1",
+        &format!("{{{}\"args\":[\"{text}\"]}}", fields.concat()),
+        "2",
+        "\x1b[2J\x07",
+    ]);
     redis.call(&["SADD", "queues", "\x1b[2J"]);
     for line in ["ls", "ls --json", "failures", "failures --json", "stats", "stats --json"] {
         let out = run(&redis, line);

@@ -14,7 +14,9 @@ fn add_to_set(redis: &Redis, set: &str, members: impl IntoIterator<Item = (usize
 }
 
 fn failed(class: &str, number: usize, error: &str) -> String {
-    let fields = format!(r#","error_class":"{error}","error_message":"no {number}","retry_count":2,"failed_at":{number}.5}}"#);
+    let fields = format!(
+        r#","error_class":"{error}","error_message":"no {number}","retry_count":2,"failed_at":{number}.5}}"#
+    );
     payload(class, number).replace('}', &fields)
 }
 
@@ -51,13 +53,18 @@ fn a_job_that_stays_is_listed_once_while_both_ends_of_its_place_change() {
         let visit = |job: stdq::admin::Record| {
             listed.push(job.text().into_owned());
             if listed.len() % 450 == 3 {
-                let (new, taken) = (Vec::from_iter((next..=next + roll(700)).map(|n| payload("B", n))), roll(300));
+                let (new, taken) =
+                    (Vec::from_iter((next..=next + roll(700)).map(|n| payload("B", n))), roll(300));
                 next += new.len();
                 if seed % 2 == 1 {
                     add_to_set(&redis, "retry", new.into_iter().map(|job| ([1, 9999][roll(2)], job)));
                     gone.extend(redis.texts(&["ZPOPMIN", "retry", &taken.to_string()]));
                 } else {
-                    if roll(2) == 0 { list.push(&new) } else { list.put_back(&new) }
+                    if roll(2) == 0 {
+                        list.push(&new)
+                    } else {
+                        list.put_back(&new)
+                    }
                     gone.extend(list.pop(taken));
                 }
             }
@@ -69,7 +76,8 @@ fn a_job_that_stays_is_listed_once_while_both_ends_of_its_place_change() {
         if seed / 2 % 2 == 1 {
             listed.reverse();
         }
-        let mut stayed: Vec<_> = (0..3000).map(|n| payload("A", n)).filter(|job| !gone.contains(job)).collect();
+        let mut stayed: Vec<_> =
+            (0..3000).map(|n| payload("A", n)).filter(|job| !gone.contains(job)).collect();
         if seed % 2 == 1 {
             stayed.sort();
             listed.sort();
@@ -83,9 +91,15 @@ fn filters_see_through_active_job_and_escapes() {
     let redis = Redis::start();
     let wrapped = r#"{"class":"Sidekiq::ActiveJob::Wrapper","args":[{"job_class":"ThumbJob","arguments":[7]}],"jid":"aj"}"#;
     let escaped = r#"{"class":"A","args":["\u003cb\u003e caf\u00e9 \"x\""],"jid":"esc","queue":"low"}"#;
-    add_to_set(&redis, "dead", [wrapped, escaped, "{oops", &failed("A", 3, "Timeout")].map(String::from).into_iter().enumerate());
+    add_to_set(
+        &redis,
+        "dead",
+        [wrapped, escaped, "{oops", &failed("A", 3, "Timeout")].map(String::from).into_iter().enumerate(),
+    );
     let admin = admin(&redis, Format::Sidekiq);
-    let ids = |filter: Filter| Vec::from_iter(admin.list(&Place::Dead, &filter).unwrap().iter().map(|job| job.id().into_owned()));
+    let ids = |filter: Filter| {
+        Vec::from_iter(admin.list(&Place::Dead, &filter).unwrap().iter().map(|job| job.id().into_owned()))
+    };
     let third = format!("{:024x}", 3);
     for (filter, id) in [
         (Filter::new().class("ThumbJob"), "aj"),
@@ -106,8 +120,16 @@ fn filters_see_through_active_job_and_escapes() {
 #[test]
 fn failures_are_grouped_with_the_largest_first() {
     let redis = Redis::start();
-    add_to_set(&redis, "retry", [(1, failed("A", 1, "Boom")), (2, failed("B", 9, "Timeout")), (3, failed("B", 2, "Boom"))]);
-    add_to_set(&redis, "dead", [(1, failed("B", 4, "Timeout")), (2, failed("B", 5, "Timeout")), (3, failed("B", 6, "Boom"))]);
+    add_to_set(
+        &redis,
+        "retry",
+        [(1, failed("A", 1, "Boom")), (2, failed("B", 9, "Timeout")), (3, failed("B", 2, "Boom"))],
+    );
+    add_to_set(
+        &redis,
+        "dead",
+        [(1, failed("B", 4, "Timeout")), (2, failed("B", 5, "Timeout")), (3, failed("B", 6, "Boom"))],
+    );
     let groups = admin(&redis, Format::Sidekiq).failures(None, &Filter::new()).unwrap();
     let told = groups.iter().map(|stdq::admin::FailureGroup { count, latest, .. }| {
         let (error, message) = (latest.error_class().unwrap(), latest.error_message().unwrap());
@@ -121,7 +143,11 @@ fn sets_are_retried_killed_moved_and_cleared_in_forms_that_sidekiq_reads() {
     let redis = Redis::start();
     let admin = admin(&redis, Format::Sidekiq);
     let due = 4_000_000_000;
-    add_to_set(&redis, "retry", (0..3000).map(|n| (due + n / 100, failed(["A", "B", "C"][n % 3], n, "Boom"))));
+    add_to_set(
+        &redis,
+        "retry",
+        (0..3000).map(|n| (due + n / 100, failed(["A", "B", "C"][n % 3], n, "Boom"))),
+    );
     add_to_set(&redis, "retry", [(due, "[1]".to_owned())]);
     let apply = |action, place, filter| admin.apply(&action, &place, &filter).unwrap();
     assert_eq!(admin.dry_run(&Action::Retry, &Place::Retry, &Filter::new()).unwrap(), 3000);
@@ -129,7 +155,10 @@ fn sets_are_retried_killed_moved_and_cleared_in_forms_that_sidekiq_reads() {
     assert_eq!(apply(Action::Kill, Place::Retry, Filter::new().class("B")), 1000);
     assert_eq!(apply(Action::Move("slow".into()), Place::Retry, Filter::new()), 1000);
     assert_eq!(apply(Action::Kill, Place::Retry, Filter::new().text("[1]")), 1);
-    assert_eq!(redis.items("dead").iter().filter(|job| **job == failed("B", 1, "Boom") || *job == "[1]").count(), 2);
+    assert_eq!(
+        redis.items("dead").iter().filter(|job| **job == failed("B", 1, "Boom") || *job == "[1]").count(),
+        2
+    );
 
     let script = r#"require "sidekiq/api"
         queue, retries = Sidekiq::Queue.new, Sidekiq::RetrySet.new
@@ -161,14 +190,24 @@ fn latency_reads_every_form_of_timestamp_and_one_broken_queue_hides_no_other() {
     let redis = Redis::start();
     let then = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - 7200;
     for (name, stamp) in [("a", format!("{then}.5")), ("b", format!("{then}500")), ("c", "null".to_owned())] {
-        redis.call(&["LPUSH", &format!("queue:{name}"), &format!(r#"{{"class":"A","enqueued_at":{stamp}}}"#), "{"]);
+        redis.call(&[
+            "LPUSH",
+            &format!("queue:{name}"),
+            &format!(r#"{{"class":"A","enqueued_at":{stamp}}}"#),
+            "{",
+        ]);
     }
     redis.call(&["SET", "queue:broken", "1"]);
     redis.call(&["SADD", "queues", "empty", "c", "broken", "b", "a"]);
     let stats = admin(&redis, Format::Sidekiq).stats().unwrap();
     let hours = |queue: &stdq::admin::QueueStatus| queue.latency.map(|span| (span.as_secs() + 5) / 3600);
     assert_eq!(
-        Vec::from_iter(stats.queues.iter().map(|queue| (&*queue.name, queue.size, hours(queue), queue.broken))),
+        Vec::from_iter(stats.queues.iter().map(|queue| (
+            &*queue.name,
+            queue.size,
+            hours(queue),
+            queue.broken
+        ))),
         [
             ("a", 2, Some(2), false),
             ("b", 2, Some(2), false),
@@ -193,7 +232,9 @@ fn what_a_worker_counts_comes_back_by_day_minute_class_and_duration() {
 
     let (admin, hour) = (admin(&redis, Format::Sidekiq), Duration::from_secs(3600));
     let sum = |periods: Vec<stdq::admin::Period>| {
-        periods.iter().fold((0, 0, 0), |(count, all, failed), it| (count + 1, all + it.processed, failed + it.failed))
+        periods
+            .iter()
+            .fold((0, 0, 0), |(count, all, failed), it| (count + 1, all + it.processed, failed + it.failed))
     };
     assert_eq!(sum(admin.history(7).unwrap()), (7, 4, 1));
     assert_eq!(sum(admin.series(None, hour).unwrap()), (60, 4, 1));

@@ -21,7 +21,8 @@ fn deleting_or_killing_unlocks_a_job_and_ends_it_in_its_batch() {
         for action in [Action::Delete, Action::Kill] {
             redis.call(&["FLUSHALL"]);
             let batch = Batch::new("sync").on_complete(DONE.with("complete".into()));
-            let (id, delay) = (batch.id().to_owned(), if place == Place::Schedule { HOUR } else { Duration::ZERO });
+            let (id, delay) =
+                (batch.id().to_owned(), if place == Place::Schedule { HOUR } else { Duration::ZERO });
             let members = (0..count).map(|number| SYNC.with(number).delay(delay));
             client.push_batch(batch.on_success(DONE.with("success".into())), members).unwrap();
             assert_eq!(redis.keys("stdq:unique:*").len(), count as usize);
@@ -63,7 +64,9 @@ fn a_killed_member_that_is_retried_lets_its_batch_succeed() {
     assert_eq!(run(&redis, &format!("kill queue:default --batch {id} -n 1")), "killed 1 job\n");
     assert_eq!(
         json_lines(&redis, "stats batches"),
-        [stdq::json!({"id": id, "description": "the book", "total": 4, "pending": 3, "failed": 1, "percent_ended": 25})]
+        [
+            stdq::json!({"id": id, "description": "the book", "total": 4, "pending": 3, "failed": 1, "percent_ended": 25})
+        ]
     );
     run(&redis, "retry dead --all");
     redis.worker(Handlers::new(()).on(&SYNC, |_, _, _| Ok(()))).0.until_empty(true).start().unwrap().wait();
@@ -75,7 +78,8 @@ fn jobs_that_wait_for_a_limit_are_shown_and_can_be_changed() {
     const IMAGE: Job<u32> = Job::new("ImageJob").limit(Limit::concurrent(1));
     let redis = Redis::start();
     let (admin, (gate, passes)) = (admin(&redis, Format::Sidekiq), mpsc::channel::<()>());
-    let handlers = Handlers::new(Mutex::new(passes)).on(&IMAGE, |passes, _, _| Ok(passes.lock().unwrap().recv()?));
+    let handlers =
+        Handlers::new(Mutex::new(passes)).on(&IMAGE, |passes, _, _| Ok(passes.lock().unwrap().recv()?));
     redis.client().push_all((10..15).map(|number| IMAGE.with(number))).unwrap();
     let worker = redis.worker(handlers).0.start().unwrap();
     wait_until("four to wait", || admin.stats().unwrap().waiting == 4);
@@ -84,7 +88,8 @@ fn jobs_that_wait_for_a_limit_are_shown_and_can_be_changed() {
         json_lines(&redis, "stats limits"),
         [stdq::json!({"id": "concurrent:ImageJob", "allowed": 1, "used": 1, "waiting": 4})]
     );
-    let waiting = numbers(&admin, &"waiting:concurrent:ImageJob".parse().unwrap(), &Filter::new().queue("default"));
+    let waiting =
+        numbers(&admin, &"waiting:concurrent:ImageJob".parse().unwrap(), &Filter::new().queue("default"));
     assert_eq!(run(&redis, &format!("rm waiting --text {}", waiting[0])), "deleted 1 job\n");
     assert_eq!(run(&redis, "move waiting --all --to other"), "moved 3 jobs\n");
     assert_eq!(numbers(&admin, &Place::Queue("other".into()), &Filter::new()), waiting[1..]);

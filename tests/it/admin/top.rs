@@ -10,14 +10,24 @@ struct Terminal(String);
 
 impl Terminal {
     fn with_top(redis: &Redis) -> Self {
-        let (terminal, stdq, url) = (Self(redis.folder.file("tmux.sock")), env!("CARGO_BIN_EXE_stdq"), redis.url());
+        let (terminal, stdq, url) =
+            (Self(redis.folder.file("tmux.sock")), env!("CARGO_BIN_EXE_stdq"), redis.url());
         let script = format!(
             "echo before; modes=$(stty -g)
              sh -c 'echo $$ > {}; exec {stdq} top --redis {url} --interval 0.1'
              echo status $?; [ \"$modes\" = \"$(stty -g)\" ] && echo restored; read line",
             redis.folder.file("pid")
         );
-        terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", "sh", &redis.folder.write("top.sh", script)]);
+        terminal.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "100",
+            "-y",
+            "30",
+            "sh",
+            &redis.folder.write("top.sh", script),
+        ]);
         terminal
     }
 
@@ -50,7 +60,9 @@ fn it_follows_the_counts_and_the_terminals_size() {
     let redis = Redis::start();
     let failure = r#"{"class":"MailJob","error_class":"Boom","error_message":"\u001b[2J","failed_at":1.5}"#;
     redis.call(&["ZADD", "dead", "1", failure]);
-    redis.call(&Vec::from_iter(["SADD".to_owned(), "queues".to_owned()].into_iter().chain((10..22).map(|n| format!("q{n}")))));
+    redis.call(&Vec::from_iter(
+        ["SADD".to_owned(), "queues".to_owned()].into_iter().chain((10..22).map(|n| format!("q{n}"))),
+    ));
     let terminal = Terminal::with_top(&redis);
     assert!(terminal.await_text("\\u001b[2J").contains("queues (12)"));
     run(&redis, "push A -q q10");
@@ -82,6 +94,7 @@ fn it_outlasts_an_outage_and_term_restores_the_terminal() {
     terminal.await_text("stale: ");
     redis.restart();
     terminal.await_text("stdq top");
-    Finished::run(Command::new("sh").args(["-c", &format!("kill $(cat {})", redis.folder.file("pid"))])).success();
+    Finished::run(Command::new("sh").args(["-c", &format!("kill $(cat {})", redis.folder.file("pid"))]))
+        .success();
     terminal.assert_restored();
 }

@@ -43,13 +43,17 @@ fn a_running_job_is_shown_and_can_be_cancelled_from_every_place_that_names_it() 
         let worker = Worker::new(client, handlers).log_to(Transcript::default()).tag("blue").start().unwrap();
         let process = await_busy(&redis, format, 4);
         assert_eq!((&*process.id, process.runtime, &*process.tag), (worker.identity(), "stdq", "blue"));
-        assert_eq!((process.pid, process.concurrency, admin.stats().unwrap().held), (std::process::id(), 5, 4));
+        assert_eq!(
+            (process.pid, process.concurrency, admin.stats().unwrap().held),
+            (std::process::id(), 5, 4)
+        );
         assert!(process.rss.unwrap() > 1 << 20);
 
         for (number, place) in ["", " queue:default", " held", " running"].into_iter().enumerate() {
             let text = format!("[{number}]");
             let job = process.running.iter().find(|job| job.args() == text).unwrap();
-            let filter = if place == " held" { format!("--text {text}") } else { format!("--jid {}", job.id()) };
+            let filter =
+                if place == " held" { format!("--text {text}") } else { format!("--jid {}", job.id()) };
             let line = format!("--format {format:?} rm{place} {filter}");
             assert_eq!(run(&redis, &line), "deleted 1 job\n", "{line}");
             assert_eq!(left.recv_timeout(PATIENCE).unwrap(), number as u32);
@@ -67,7 +71,8 @@ fn cancelling_a_command_job_kills_its_process() {
     let _worker = Program::start(&mut stdq(&redis, &["work", "--job", &format!("SleepJob=sh {script}")]));
     let pid = wait_for("the job to start", || std::fs::read_to_string(redis.folder.file("pid")).ok());
     assert_eq!(run(&redis, &format!("rm --jid {}", jid.trim())), "deleted 1 job\n");
-    let is_alive = || Command::new("sh").args(["-c", &format!("kill -0 {pid}")]).output().unwrap().status.success();
+    let is_alive =
+        || Command::new("sh").args(["-c", &format!("kill -0 {pid}")]).output().unwrap().status.success();
     wait_until("its process to end", || !is_alive());
     assert_eq!(run(&redis, "ls"), "");
 }
@@ -108,10 +113,13 @@ fn a_paused_queue_waits_while_others_run_and_orders_reach_a_worker() {
 #[test]
 fn sidekiqs_own_worker_is_shown_and_told_to_stop() {
     let redis = Redis::start();
-    let app = redis.folder.write("app.rb", "class SlowJob; include Sidekiq::Worker; def perform(*) = sleep; end");
-    let jid = ruby(&redis, r#"require "sidekiq"; print Sidekiq::Client.push("class" => "SlowJob", "args" => [3])"#);
+    let app =
+        redis.folder.write("app.rb", "class SlowJob; include Sidekiq::Worker; def perform(*) = sleep; end");
+    let jid =
+        ruby(&redis, r#"require "sidekiq"; print Sidekiq::Client.push("class" => "SlowJob", "args" => [3])"#);
     let mut command = Command::new("sidekiq");
-    let sidekiq = Program::start(command.args(["-r", &app, "-c", "2", "-t", "1"]).env("REDIS_URL", redis.url()));
+    let sidekiq =
+        Program::start(command.args(["-r", &app, "-c", "2", "-t", "1"]).env("REDIS_URL", redis.url()));
     let process = await_busy(&redis, Format::Sidekiq, 1);
     assert_eq!((process.runtime, process.pid, process.concurrency), ("sidekiq", sidekiq.pid(), 2));
     assert!(process.queues == ["default"] && process.rss.unwrap() > 10 << 20);
