@@ -45,6 +45,9 @@ pub(super) const FLAGS: &[&[Flag]] = &[
 ];
 
 fn run(call: Call) -> Result<()> {
+    #[cfg(feature = "process")]
+    return crate::process::attend(worker(call)?);
+    #[cfg(not(feature = "process"))]
     worker(call)?.start().map(|worker| worker.wait())
 }
 

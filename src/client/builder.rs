@@ -101,7 +101,7 @@ impl ClientBuilder {
         let url = Url::parse(url.as_deref().unwrap_or("redis://127.0.0.1:6379"))?;
         if url.tls && self.connector.is_none() {
             return Err(Error::invalid(
-                "stdq has no TLS, so it cannot use rediss://; put stunnel in between, as docs/deployment.md \
+                "stdq has no TLS, so it cannot use rediss://; put stunnel in between, as docs/reliability.md \
                  shows, or give the client a connector",
             ));
         }

@@ -1,6 +1,6 @@
 //! Writes the log on a thread of its own, so that a full disk or a stuck pipe holds up no job.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::mem;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -86,9 +86,20 @@ impl Shared {
             drop(state);
             self.drained.notify_all();
             // There is nowhere to report a log that cannot be written.
-            let _ = sink.write_all(batch.as_bytes()).and_then(|()| sink.flush());
+            let _ = write_whole_lines(&mut *sink, batch.as_bytes());
             batch.clear();
             state = wait_for(&self.filled, lock(&self.state), GATHER, &|s| s.lines.len() >= CAPACITY);
         }
     }
+}
+
+/// A pipe keeps a write in one piece only up to 4 KiB, and a swarm's workers share one pipe.
+fn write_whole_lines(sink: &mut dyn Write, mut lines: &[u8]) -> io::Result<()> {
+    while !lines.is_empty() {
+        let last_end = lines[..lines.len().min(4096)].iter().rposition(|&byte| byte == b'\n');
+        let piece;
+        (piece, lines) = lines.split_at(last_end.map_or(lines.len(), |end| end + 1));
+        sink.write_all(piece)?;
+    }
+    sink.flush()
 }

@@ -135,8 +135,11 @@ impl Redis {
 
     /// A list's items from the left, or a sorted set's members from the lowest.
     pub fn items(&self, key: &str) -> Vec<String> {
-        let is_list = self.call(&["TYPE", key]).as_str() == Some("list");
-        self.texts(&[if is_list { "LRANGE" } else { "ZRANGE" }, key, "0", "-1"])
+        match self.call(&["TYPE", key]).as_str() {
+            Some("none") => Vec::new(),
+            Some("list") => self.texts(&["LRANGE", key, "0", "-1"]),
+            _ => self.texts(&["ZRANGE", key, "0", "-1"]),
+        }
     }
 
     /// The same, parsed.
