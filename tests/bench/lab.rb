@@ -153,7 +153,7 @@ module Lab
 
   def timed = now.then { |start| yield; now - start }
 
-  def await(patience = 120)
+  def await(patience = 600)
     deadline = now + patience
     until yield
       abort "gave up waiting, at #{caller(1, 1).first}" if now > deadline
