@@ -8,6 +8,7 @@ use super::Command;
 use super::call::Call;
 use super::config::Node;
 use super::flags::{Flag, nearest};
+use super::operate::table::{self, Column, Kind};
 use super::output::print;
 use super::setting::Setting;
 use crate::client::{Client, Pushed};
@@ -17,7 +18,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::handler::Handlers;
 use crate::job::Request;
 use crate::json;
-use crate::log::printable;
 use crate::worker::Duty;
 
 pub(super) const COMMANDS: &[Command] = &[Command {
@@ -36,7 +36,7 @@ static BUILT_IN: OnceLock<Vec<Schedule>> = OnceLock::new();
 /// Like [`main`](super::main), with these schedules built in too. One in the config file takes the
 /// place of one here that has its name.
 ///
-/// ```ignore
+/// ```no_run
 /// use stdq::{Handlers, Job, cron::Schedule};
 ///
 /// const SWEEP: Job<()> = Job::new("SweepJob");
@@ -46,7 +46,6 @@ static BUILT_IN: OnceLock<Vec<Schedule>> = OnceLock::new();
 ///     Ok(stdq::cli::main_with_cron(handlers, [Schedule::new("sweep", "@hourly", SWEEP.with(()))?]))
 /// }
 /// ```
-#[allow(dead_code)]
 pub fn main_with_cron<S>(handlers: Handlers<S>, schedules: impl IntoIterator<Item = Schedule>) -> ExitCode {
     BUILT_IN.get_or_init(|| schedules.into_iter().collect());
     super::main(handlers)
@@ -113,36 +112,33 @@ fn run_now(client: &Client, all: &[Listing], name: &str) -> Result<()> {
 }
 
 fn list(all: &[Listing], now: Moment, as_json: bool) -> Result<()> {
-    if as_json {
-        return all.iter().try_for_each(|listing| print(&format!("{}\n", to_json(listing, now))));
-    } else if all.is_empty() {
+    const COLUMNS: &[Column] = &[
+        ("name", Kind::Name),
+        ("schedule", Kind::Text),
+        ("zone", Kind::Text),
+        ("class", Kind::Text),
+        ("last_at", Kind::Time),
+        ("next_at", Kind::Time),
+        ("local_time", Kind::Name),
+        ("no_worker", Kind::Text),
+    ];
+    if all.is_empty() && !as_json {
         return print("no schedules; add one under \"cron\" in stdq.json\n");
     }
-    let mut rows = vec![["NAME", "SCHEDULE", "ZONE", "CLASS", "QUEUE", "LAST", "NEXT"].map(String::from)];
-    for listing @ Listing { name, expression, zone, job, last, .. } in all {
-        let next = listing.next(now).map_or("unknown zone".to_owned(), |(_, local)| local);
-        let next = next + if listing.has_worker(now) { "" } else { " (no worker has it)" };
-        let last = last.map_or("never".to_owned(), Moment::iso8601);
-        let row: [&str; 7] = [name, expression, zone, job.payload.class(), &job.queue, &last, &next];
-        rows.push(row.map(|cell| printable(&cell)));
-    }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column)));
-        print(&format!("{}\n", cells.collect::<String>().trim_end()))
-    })
-}
-
-fn to_json(listing: &Listing, now: Moment) -> json::Value {
-    json!({
-        "name": listing.name,
-        "schedule": listing.expression,
-        "zone": listing.zone,
-        "class": listing.job.payload.class(),
-        "args": listing.job.payload.args().to_value(),
-        "queue": &*listing.job.queue,
-        "last": listing.last.map(Moment::iso8601),
-        "next": listing.next(now).map(|(next, _)| next.iso8601()),
-        "has_worker": listing.has_worker(now)
-    })
+    let row = |listing: &Listing| {
+        let (next_at, local_time) = listing.next(now).unzip();
+        json!({
+            "name": listing.name,
+            "schedule": listing.expression,
+            "zone": listing.zone,
+            "class": listing.job.payload.class(),
+            "args": listing.job.payload.args().to_value(),
+            "queue": &*listing.job.queue,
+            "last_at": listing.last.map(Moment::seconds),
+            "next_at": next_at.map(Moment::seconds),
+            "local_time": local_time,
+            "no_worker": !listing.has_worker(now)
+        })
+    };
+    table::show(COLUMNS, &Vec::from_iter(all.iter().map(row)), now, as_json)
 }

@@ -20,7 +20,7 @@ fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
     let redis = Redis::start();
     assert!(cron(&redis, &[]).success().starts_with("no schedules"));
     let path = redis.folder.write("stdq.json", CONFIG);
-    assert!(cron(&redis, &[]).success().ends_with(" 03:00 +05:30 (no worker has it)\n"));
+    assert!(cron(&redis, &[]).success().ends_with(" 03:00 +05:30  yes\n"));
     let jid = cron(&redis, &["run", "nightly"]).success();
     assert_eq!(redis.jobs("queue:default")[0]["jid"].as_str(), Some(jid.trim()));
 
@@ -30,8 +30,8 @@ fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
     let listed: Vec<Value> =
         cron(&redis, &["--json"]).success().lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!((&listed[0]["name"], &listed[1]["args"]), (&json!("alone"), &json!([1, "a"])));
-    assert_eq!(listed[1]["has_worker"], json!(true));
-    assert!(listed[1]["next"].as_str().unwrap().ends_with("T21:30:00Z"));
+    assert_eq!(listed[1]["no_worker"], json!(false));
+    assert_eq!(listed[1]["next_at"].to::<u64>().unwrap() % 86_400, 21 * 3600 + 1800);
 
     let jid = cron(&redis, &["run", "alone"]).success();
     assert!(cron(&redis, &["run", "alone"]).complaint(1).contains(jid.trim()));

@@ -34,7 +34,8 @@ for name in names:
 "#;
 
 /// The same from fugit, for random expressions. It has other rules for the hours in which clocks
-/// change, so zones that change them get none of those hours.
+/// change, so zones that change them get none of those hours. They get no `L` either: fugit 1.5
+/// takes 30 March 2024 in Berlin for the month's last day.
 const RUBY: &str = r##"
 require 'fugit'
 random = Random.new(7)
@@ -50,10 +51,12 @@ end
 any = ->(text) { ['*', '*', text, text, "*/#{random.rand(2..6)}"].sample(random: random) }
 ARGV[0].to_i.times do
   zone = %w[UTC Asia/Kolkata Europe/Berlin America/Los_Angeles Australia/Sydney].sample(random: random)
-  hours = zone =~ /UTC|Asia/ ? any[field[0, 23]] : field[5, 22]
+  is_steady = zone =~ /UTC|Asia/
+  hours = is_steady ? any[field[0, 23]] : field[5, 22]
   months = any[field[1, 12, %w[jan feb mar apr may jun jul aug sep oct nov dec]]]
   weekdays = ['*', field[0, 6, %w[sun mon tue wed thu fri sat]]].sample(random: random)
-  expression = [any[field[0, 59]], hours, random.rand(9) == 0 ? 'L' : any[field[1, 28]], months, weekdays].join(' ')
+  dates = is_steady && random.rand(5) == 0 ? 'L' : any[field[1, 28]]
+  expression = [any[field[0, 59]], hours, dates, months, weekdays].join(' ')
   cron, time = Fugit::Cron.parse("#{expression} #{zone}"), random.rand(1_000_000_000..2_000_000_000)
   puts [expression, zone, time, *Array.new(8) { time = cron.next_time(Time.at(time)).to_i }].join('|')
 end
@@ -89,7 +92,7 @@ fn odd_zones_agree_with_python() {
 #[test]
 #[ignore = "takes minutes"]
 fn every_zone_agrees_with_python() {
-    agrees_with(Command::new("python3").args(["-c", PYTHON, "*range(1971, 2061), 2100, 2400"]), 1_000_000);
+    agrees_with(Command::new("python3").args(["-c", PYTHON, "[*range(1971, 2061), 2100, 2400]"]), 1_000_000);
 }
 
 #[test]
