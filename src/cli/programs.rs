@@ -15,6 +15,7 @@ pub(super) const FLAGS: &[Flag] = &[
         "run a class as a command, with {0} for its first argument; repeat it",
     ),
     Flag::new("isolate", "", "run each built-in job in a process of its own").key("isolate"),
+    Flag::new("group", "NAME", "use the settings of this one of the config file's groups"),
 ];
 pub(super) const KEYS: &[&str] =
     &["command", "persistent", "max_jobs", "max_memory", "isolate", "memory_limit"];

@@ -1,11 +1,124 @@
-//! `stdq swarm`
+//! `stdq swarm`, and the config file's `groups`.
+
+use std::time::Duration;
+use std::{env, thread};
 
 use super::call::Call;
-use crate::error::Result;
+use super::config::Node;
+use super::flags::{Flag, Given};
+use super::setting::Setting;
+use super::{Command, work};
+use crate::error::{Error, Result};
+use crate::handler::Handlers;
+use crate::log::Log;
+use crate::process::swarm::{self, Group, Plan};
+use crate::worker::{Settings, Worker};
 
-pub(super) const COMMANDS: &[super::Command] = &[];
+pub(super) const COMMANDS: &[Command] = &[Command {
+    name: "swarm",
+    words: "",
+    about: "Keep several workers alive; HUP restarts them one by one",
+    example: "swarm -n 4 -c 10 --max-memory 500MB --job 'ResizeJob=./resize {0} {1}'",
+    flags: &{
+        let mut all = [OWN; work::FLAGS.len() + 1];
+        all.split_at_mut(1).1.copy_from_slice(work::FLAGS);
+        all
+    },
+    run,
+}];
 
-/// In a swarm's worker, applies its group's settings to the call.
-pub(super) fn join_group(_call: &mut Call) -> Result<()> {
+const OWN: &[Flag] = &[
+    Flag::new("processes", "N", "how many workers (one per processor)")
+        .short('n')
+        .env("SIDEKIQ_COUNT")
+        .key("processes"),
+    Flag::new("max-memory", "SIZE", "replace a worker that grows past this").key("max_memory"),
+    Flag::new("start-timeout", "SECONDS", "how long a new worker has to become ready (60)")
+        .key("start_timeout"),
+    Flag::new("settle", "SECONDS", "how long it must then stay up before an old one goes (1)").key("settle"),
+];
+
+const MAX_PROCESSES: usize = 1000;
+
+fn run(call: Call) -> Result<()> {
+    let (command, flags) = (call.given.command, call.given.flags.clone());
+    let path = call.text("config")?;
+    // This finds most mistakes before any worker starts, and builds no lazy state.
+    let Worker { settings: Settings { log_level, log_format, .. }, .. } = work::worker(call)?;
+    // Only the workers check the rest of the file again: a newer binary may know more keys.
+    let read_plan = || {
+        let given = Given { command, flags: flags.clone(), words: Vec::new() };
+        plan(&Call { given, config: Node::load(path)?, registry: Handlers::new(()).registry })
+    };
+    swarm::run(&read_plan, &|| Log::start(log_level, log_format, None))
+}
+
+fn plan(call: &Call) -> Result<Plan> {
+    let processors = || thread::available_parallelism().map_or(1, usize::from);
+    let count = call.read("processes", processes)?.unwrap_or_else(processors);
+    let max_memory = call.read("max-memory", Setting::size)?;
+    let only = call.text("group")?;
+    let mut groups = Vec::new();
+    for group in sections(call)?.into_iter().filter(|group| only.is_none_or(|name| name == group.name())) {
+        let count = group.read("processes", processes)?.unwrap_or(count);
+        groups.push(Group {
+            name: group.name(),
+            count,
+            max_memory: group.read("max_memory", Setting::size)?.or(max_memory),
+        });
+    }
+    if groups.is_empty() {
+        groups.push(Group { name: "", count, max_memory });
+    }
+    if groups.iter().all(|group| group.count == 0) {
+        return Err(Error::invalid("a swarm needs at least 1 process"));
+    }
+    let passed_on = call.given.flags.iter().filter(|(name, _)| OWN.iter().all(|own| own.name != *name));
+    Ok(Plan {
+        program: env::args_os().next().unwrap_or_default(),
+        words: ["work".into()]
+            .into_iter()
+            .chain(passed_on.map(|(name, value)| format!("--{name}={value}")))
+            .collect(),
+        groups,
+        client: call.client()?,
+        start_timeout: call.read("start-timeout", Setting::span)?.unwrap_or(Duration::from_secs(60)),
+        settle: call.read("settle", Setting::span)?.unwrap_or(Duration::from_secs(1)),
+        until_empty: call.is_on("until-empty")?,
+    })
+}
+
+fn processes(setting: Setting) -> Result<usize> {
+    setting
+        .count()
+        .ok()
+        .filter(|&count| count <= MAX_PROCESSES)
+        .ok_or_else(|| setting.expected("a number up to 1000"))
+}
+
+fn sections(call: &Call) -> Result<Vec<Node>> {
+    call.config.get("groups").map_or(Ok(Vec::new()), Node::members)
+}
+
+/// Checks every group, and puts the settings of the one that `--group` names in place of the call's.
+pub(super) fn join_group(call: &mut Call) -> Result<()> {
+    let (flags, groups) = (work::FLAGS.iter().copied().flatten(), sections(call)?);
+    let keys: Vec<_> = flags.clone().filter_map(|flag| flag.key).chain(["processes", "max_memory"]).collect();
+    for group in &groups {
+        group.only(&keys)?.read("concurrency", Setting::count)?;
+    }
+    let Some(name) = call.read("group", Ok)? else { return Ok(()) };
+    let group = groups.into_iter().find(|group| group.name() == name.text);
+    let group = group.ok_or_else(|| name.expected("a name under \"groups\" in the config file"))?;
+    if call.text("tag")?.is_none() {
+        call.given.flags.push(("tag", name.text));
+    }
+    for flag in flags {
+        let Some(node) = flag.key.and_then(|key| group.get(key)) else { continue };
+        call.given.flags.retain(|(given, _)| *given != flag.name);
+        for item in node.items() {
+            call.given.flags.push((flag.name, item.setting()?.text));
+        }
+    }
     Ok(())
 }

@@ -14,6 +14,7 @@ type Function = Box<dyn Fn(&State, &Context) -> JobResult + Send + Sync>;
 type Middleware = Box<dyn Fn(&Context, Next) -> JobResult + Send + Sync>;
 type FailureHook = Box<dyn Fn(&State, &Context, &Failure) + Send + Sync>;
 type Hook = Box<dyn Fn(&State) + Send + Sync>;
+type ForkHook = Box<dyn Fn(&mut State) -> JobResult + Send + Sync>;
 
 /// A way to run a job in another process.
 pub(crate) trait Runner: Send + Sync {
@@ -41,6 +42,8 @@ pub(crate) enum Event {
     Shutdown,
     Error,
     Death,
+    BeforeFork,
+    AfterFork,
 }
 
 pub(crate) struct Registry {
@@ -50,9 +53,11 @@ pub(crate) struct Registry {
     pub handlers: Vec<Handler>,
     /// Runs the functions whose jobs ask for a process of their own.
     pub isolator: Option<Box<dyn Runner>>,
+    pub isolate_all: bool,
     pub(super) middleware: Vec<Middleware>,
-    pub(super) hooks: Vec<(Event, Hook)>,
+    pub hooks: Vec<(Event, Hook)>,
     pub(super) failure_hooks: Vec<(Event, FailureHook)>,
+    pub fork_hooks: Vec<(Event, ForkHook)>,
 }
 
 impl Registry {
@@ -62,9 +67,11 @@ impl Registry {
             state: Box::new(()),
             handlers: Vec::new(),
             isolator: None,
+            isolate_all: false,
             middleware: Vec::new(),
             hooks: Vec::new(),
             failure_hooks: Vec::new(),
+            fork_hooks: Vec::new(),
         }
     }
 
@@ -99,6 +106,12 @@ impl Registry {
         }
         let hooks = self.hooks.iter().filter(|(wanted, _)| *wanted == event);
         hooks.filter_map(|(_, hook)| panic_in(&|| hook(&*self.state))).collect()
+    }
+
+    /// Runs the hooks on one side of a fork, up to the first that fails.
+    pub(crate) fn prepare(&mut self, event: Event) -> JobResult {
+        let mut hooks = self.fork_hooks.iter().filter(|(wanted, _)| *wanted == event);
+        hooks.try_for_each(|(_, hook)| guarded(|| hook(&mut *self.state)))
     }
 
     fn runners(&self) -> impl Iterator<Item = &dyn Runner> {

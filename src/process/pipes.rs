@@ -112,10 +112,12 @@ impl Source {
             self.file = None;
             return self.end_line(hear);
         };
-        let longest = if self.stream == Stream::Answers { MAX_PAYLOAD } else { CHUNK };
         for piece in chunk[..count].split_inclusive(|&byte| byte == b'\n') {
-            self.partial.extend(piece);
-            if piece.ends_with(b"\n") || self.partial.len() >= longest {
+            // Long output is passed on in parts. A long answer is cut, or its rest could pass for another.
+            if self.partial.len() < MAX_PAYLOAD {
+                self.partial.extend(piece);
+            }
+            if piece.ends_with(b"\n") || (self.stream != Stream::Answers && self.partial.len() >= CHUNK) {
                 self.end_line(hear);
             }
         }

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "process")]
+pub(crate) mod handover;
 pub(crate) mod host;
 pub(crate) mod io;
 #[cfg(feature = "process")]
@@ -9,6 +11,8 @@ pub(crate) mod process;
 pub(crate) mod signal;
 #[cfg(feature = "cli")]
 pub(crate) mod terminal;
+#[cfg(feature = "process")]
+pub(crate) mod title;
 
 const LINUX: bool = cfg!(target_os = "linux");
 

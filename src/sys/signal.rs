@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::io::{self, Read};
-use std::os::fd::IntoRawFd;
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, Ordering};
 
@@ -25,6 +25,7 @@ impl Signal {
     pub(crate) const TTIN: Self = Self(21);
     pub(crate) const USR1: Self = Self(if LINUX { 10 } else { 30 });
     pub(crate) const USR2: Self = Self(if LINUX { 12 } else { 31 });
+    pub(crate) const CHLD: Self = Self(if LINUX { 17 } else { 20 });
     pub(crate) const CONT: Self = Self(if LINUX { 18 } else { 19 });
     pub(crate) const TSTP: Self = Self(if LINUX { 20 } else { 18 });
 
@@ -64,6 +65,25 @@ impl Signals {
             unsafe { signal(caught.0.into(), forward as extern "C" fn(c_int) as usize) };
         }
         Ok(Self(inlet))
+    }
+
+    /// Those that steer, and the one that says a child has ended.
+    pub(crate) fn catch_as_parent() -> io::Result<Self> {
+        Self::catch(&[&Signal::CONTROL[..], &[Signal::CHLD]].concat())
+    }
+
+    /// In a fork, undoes `catch_as_parent`.
+    pub(crate) fn release(self) {
+        for caught in Signal::CONTROL.into_iter().chain([Signal::CHLD]) {
+            // SAFETY: 0 stands for the default action.
+            unsafe { signal(caught.0.into(), 0) };
+        }
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 

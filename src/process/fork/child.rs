@@ -1,0 +1,105 @@
+//! Inside a job's own process.
+
+use std::fmt;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::message;
+use crate::clock::Moment;
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::{Context, Event, Host, Reason};
+use crate::job::{Options, Payload};
+use crate::json::{self, ToJson, Value};
+use crate::log::{LogLevel, Subject, printable};
+use crate::sync::lock;
+use crate::sys::io::{Interest, wait};
+use crate::sys::{process, title};
+use crate::worker::Worker;
+
+/// The worker, as a fork sees it. The lock is for jobs that start threads.
+struct Parent<'a>(Mutex<Line<'a>>);
+
+struct Line<'a> {
+    socket: BufReader<&'a UnixStream>,
+    shutdown: bool,
+}
+
+pub(super) fn run(worker: &mut Worker, socket: &UnixStream) -> ! {
+    // With no worker to hear of it, an error can only end the process.
+    let _ = run_job(worker, socket);
+    process::leave()
+}
+
+fn run_job(Worker { client, registry, .. }: &mut Worker, socket: &UnixStream) -> Option<()> {
+    let mut line = Line { socket: BufReader::new(socket), shutdown: false };
+    line.write(message::STARTED, &std::process::id()).ok()?;
+    let (queue, now): (String, Value) = json::parse(&line.read()?).ok()?;
+    let now = Moment::from_score(&now.to_string())?;
+    client.store().clock.set(now);
+    let payload = Payload::parse(line.read()?.into()).ok()?;
+    title::show(&format!("job {} since {}", printable(&payload.class()), now.iso8601()));
+
+    let (prepared, parent) = (registry.prepare(Event::AfterFork), Parent(Mutex::new(line)));
+    let options = registry.find(payload.class()).map_or(&Options::DEFAULT, |handler| &handler.options);
+    let cx = Context::new(&payload, &queue, options, client, &parent);
+    let result = prepared.and_then(|()| registry.run_here(&cx));
+    let _ = io::stdout().flush();
+    if cx.interruption() == Some(Reason::Shutdown) {
+        message::write(socket, message::LEAVING, &true).ok()?;
+    }
+    message::write_result(socket, &result).ok()
+}
+
+impl Line<'_> {
+    fn write(&self, word: &str, value: &dyn ToJson) -> io::Result<()> {
+        message::write(self.socket.get_ref(), word, value)
+    }
+
+    fn read(&mut self) -> Option<String> {
+        let mut line = String::new();
+        let count = self.socket.read_line(&mut line).unwrap_or(0);
+        line.pop();
+        self.shutdown |= count == 0 || line == message::SHUTDOWN;
+        (count > 0).then_some(line)
+    }
+
+    fn has_news(&self) -> bool {
+        !self.socket.buffer().is_empty() || wait(&mut [Interest::read(self.socket.get_ref())], Duration::ZERO)
+    }
+
+    fn save(&mut self, cursor: &Value) -> Option<Option<(bool, String)>> {
+        self.write(message::SAVE, cursor).ok()?;
+        loop {
+            if let Some(answer) = self.read()?.strip_prefix(message::SAVED) {
+                return json::parse(answer).ok();
+            }
+        }
+    }
+}
+
+impl Host for Parent<'_> {
+    /// For any other reason, the worker kills the process.
+    fn wants(&self, reason: Reason) -> bool {
+        let mut line = lock(&self.0);
+        if reason == Reason::Shutdown && !line.shutdown && line.has_news() {
+            line.read();
+        }
+        reason == Reason::Shutdown && line.shutdown
+    }
+
+    fn save(&self, cursor: &Value) -> Result<()> {
+        match lock(&self.0).save(cursor) {
+            Some(None) => Ok(()),
+            Some(Some((true, why))) => Err(Error::invalid(why)),
+            Some(Some((false, why))) => Err(Error::new(ErrorKind::Other, why)),
+            None => Err(Error::cannot("save the cursor", &"the worker has gone")),
+        }
+    }
+
+    fn log(&self, _: LogLevel, _: Subject, text: fmt::Arguments) {
+        let text = text.to_string();
+        let _ = lock(&self.0).write(message::LOG, &text);
+    }
+}

@@ -1,0 +1,175 @@
+//! The worker's side: starting the template, and following each fork.
+
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
+
+use super::{message, template};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handler::{Body, Context, Reason, Runner};
+use crate::job::{Failure, JobResult};
+use crate::json::{self, ToJson, Value};
+use crate::process::guard::{Guard, ending};
+use crate::process::pipes::{Pipes, Stream};
+use crate::sync::lock;
+use crate::sys::handover;
+use crate::sys::io::{Interest, wait};
+use crate::sys::process::{self, Tether};
+use crate::worker::{Crew, Duty, Mode, Worker};
+
+/// How long the template gets to take a request, or to be gone.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+static TEMPLATE_WAS_LOST: AtomicBool = AtomicBool::new(false);
+
+struct Template {
+    requests: UnixStream,
+    process: Mutex<Option<(u32, Tether)>>,
+}
+
+/// Starts the template, if any job needs one. The worker has its state, and no thread yet.
+pub(crate) fn attach(worker: &mut Worker) -> Result<()> {
+    let registry = &mut worker.registry;
+    for handler in &mut registry.handlers {
+        let asked = registry.isolate_all || handler.options.isolate || handler.options.memory_limit.is_some();
+        handler.options.isolate = asked && matches!(handler.body, Body::Function(_));
+    }
+    if !registry.handlers.iter().any(|handler| handler.options.isolate) {
+        return Ok(());
+    }
+    template::refuse_threads()?;
+    let (requests, theirs) = UnixStream::pair().map_err(|cause| Error::cannot("make a socket", &cause))?;
+    let _ = requests.set_write_timeout(Some(PATIENCE));
+    let Some(process) = template::fork()? else {
+        drop(requests);
+        template::serve(worker, theirs)
+    };
+    let template = Arc::new(Template { requests, process: Mutex::new(Some(process)) });
+    worker.duties.push(("template", Box::new(template.clone())));
+    worker.registry.isolator = Some(Box::new(template));
+    Ok(())
+}
+
+/// Whether a worker that has stopped did so for want of its template.
+pub(in crate::process) fn check_template() -> Result<()> {
+    let lost =
+        || Error::new(ErrorKind::Other, "the process that jobs are forked from died; start the worker again");
+    if TEMPLATE_WAS_LOST.load(Ordering::Relaxed) { Err(lost()) } else { Ok(()) }
+}
+
+impl Template {
+    /// The template never writes, so there is something to read only once it has died.
+    fn is_gone(&self, timeout: Duration) -> bool {
+        wait(&mut [Interest::read(&self.requests)], timeout)
+    }
+
+    fn request_fork(&self) -> io::Result<Pipes> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let pipes = Pipes::new(ours.try_clone()?.into(), vec![(Stream::Answers, ours.into())])?;
+        handover::send(&self.requests, theirs).map(|()| pipes)
+    }
+}
+
+/// A worker with threads cannot make another template, so it stops and can be started again.
+impl Duty for Arc<Template> {
+    fn turn(&mut self, crew: &Crew) -> Result<Duration> {
+        if self.is_gone(Duration::ZERO) && lock(&self.process).is_some() {
+            if crew.status().mode != Mode::Stopping {
+                crew.log.error(format_args!("the process that jobs are forked from has died"));
+                TEMPLATE_WAS_LOST.store(true, Ordering::Relaxed);
+            }
+            crew.stop(Some(crew.settings.shutdown_timeout));
+        }
+        Ok(PATIENCE)
+    }
+}
+
+impl Runner for Arc<Template> {
+    fn run(&self, cx: &Context) -> JobResult {
+        let followed = self.request_fork().and_then(|pipes| Fork::new(cx).follow(pipes));
+        followed.unwrap_or_else(|cause| {
+            if !self.is_gone(PATIENCE) {
+                return Err(Error::cannot("fork", &cause).into());
+            }
+            // It is no fault of the job's, which goes back to its queue once the worker is stopping.
+            while !cx.host.wants(Reason::Shutdown) {
+                thread::sleep(PATIENCE / 50);
+            }
+            Err(cx.interrupt(Reason::Shutdown).into())
+        })
+    }
+
+    fn close(&self) {
+        if let Some((pid, tether)) = lock(&self.process).take() {
+            drop((tether, self.requests.shutdown(std::net::Shutdown::Both)));
+            process::wait(pid);
+        }
+    }
+}
+
+/// What is known of one fork.
+struct Fork<'a> {
+    cx: &'a Context<'a>,
+    pid: Option<u32>,
+    result: Option<JobResult>,
+    status: Option<ExitStatus>,
+    /// Lines to send it.
+    replies: Vec<String>,
+}
+
+impl<'a> Fork<'a> {
+    fn new(cx: &'a Context<'a>) -> Self {
+        Self { cx, pid: None, result: None, status: None, replies: Vec::new() }
+    }
+
+    /// Returns once the process has gone. It is an error if the template never says how.
+    fn follow(mut self, mut pipes: Pipes) -> io::Result<JobResult> {
+        let (mut guard, mut knows_of_shutdown) = (Guard::new(self.cx), false);
+        while self.status.is_none() && pipes.is_open() {
+            if self.result.is_none()
+                && let Some(failure) = guard.objection(self.pid)
+            {
+                let Some(pid) = self.pid else { return Ok(Err(failure)) };
+                process::kill_group(pid);
+                self.result = Some(Err(failure));
+            }
+            if !knows_of_shutdown && self.pid.is_some() && self.cx.host.wants(Reason::Shutdown) {
+                pipes.send(message::SHUTDOWN);
+                knows_of_shutdown = true;
+            }
+            let pause = if self.result.is_some() { PATIENCE } else { guard.pause() };
+            pipes.exchange(pause, &mut |_, line| _ = self.hear(line));
+            self.replies.drain(..).for_each(|line| pipes.send(&line));
+        }
+        let crash =
+            |status| Err(Failure::of_class("ProcessDied", format!("the job's process {}", ending(status))));
+        self.result.or(self.status.map(crash)).ok_or_else(|| io::Error::other("too many files are open"))
+    }
+
+    fn hear(&mut self, line: &str) -> Option<()> {
+        let (cx, (word, text)) = (self.cx, line.split_once(' ')?);
+        match word {
+            message::STARTED => {
+                self.pid = text.parse().ok();
+                let place_and_time = (cx.queue(), cx.client().store().clock.now());
+                self.replies.extend([place_and_time.to_json().to_string(), cx.payload.edit().finish()]);
+            }
+            message::LOG => cx.log(json::parse::<String>(text).ok()?),
+            message::SAVE => {
+                let saved =
+                    text.parse::<Value>().map_err(Error::from).and_then(|cursor| cx.save_cursor(cursor));
+                let error = saved.err().map(|error| (error.kind() == ErrorKind::Invalid, error.to_string()));
+                self.replies.push(format!("{} {}", message::SAVED, error.to_json()));
+            }
+            message::LEAVING if self.result.is_none() => _ = cx.interrupt(Reason::Shutdown),
+            message::RESULT if self.result.is_none() => self.result = message::read_result(text),
+            message::ENDED => self.status = Some(ExitStatus::from_raw(text.parse().ok()?)),
+            _ => {}
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,103 @@
+//! One worker of a swarm.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use super::Plan;
+use crate::client::Client;
+use crate::process::notice;
+use crate::process::pipes::{Pipes, Stream};
+use crate::sys::process::{self, Tether};
+use crate::sys::signal::Signal;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Starting,
+    /// It has reached Redis, and has yet to stay up for long enough to be trusted.
+    Ready,
+    Settled,
+    /// It has been told to go, and is not replaced when it does.
+    Leaving,
+}
+
+pub(super) struct Member {
+    pub pid: u32,
+    pub group: &'static str,
+    pub stage: Stage,
+    /// When it entered its stage.
+    pub since: Instant,
+    /// It is to go, once another has taken its place.
+    pub is_stale: bool,
+    /// Known from the moment at which it answers signals, and before it holds any job.
+    pub identity: Option<String>,
+    /// The Redis that it uses, which a later plan may not.
+    pub client: Client,
+    /// Signals that would have killed or stopped it when they came.
+    deferred: Vec<Signal>,
+    pub notices: Pipes,
+    _tether: Tether,
+}
+
+impl Member {
+    /// It gets a process group of its own, so that a terminal's signals reach it only once, and a
+    /// TERM if the swarm is killed.
+    pub(super) fn start(plan: &Plan, group: &'static str) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.shutdown(Shutdown::Write)?;
+        let notices = Pipes::new(ours.try_clone()?.into(), vec![(Stream::Answers, ours.into())])?;
+        let mut command = Command::new(&plan.program);
+        command.args(&plan.words).args((!group.is_empty()).then(|| format!("--group={group}")));
+        command.env(notice::SWARM, std::process::id().to_string()).stdin(OwnedFd::from(theirs));
+        command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC");
+        let (child, _tether) = process::spawn(command, None, Signal::TERM)?;
+        Ok(Self {
+            pid: child.id(),
+            group,
+            stage: Stage::Starting,
+            since: Instant::now(),
+            is_stale: false,
+            identity: None,
+            client: plan.client.clone(),
+            deferred: Vec::new(),
+            notices,
+            _tether,
+        })
+    }
+
+    pub(super) fn read_notices(&mut self) {
+        let mut is_ready = false;
+        self.notices.exchange(Duration::ZERO, &mut |_, line| match line.strip_prefix(notice::IDENTITY) {
+            Some(identity) => self.identity = Some(identity.to_owned()),
+            None => is_ready |= line == notice::READY,
+        });
+        if is_ready && self.stage == Stage::Starting {
+            self.enter(Stage::Ready);
+        }
+    }
+
+    pub(super) fn enter(&mut self, stage: Stage) {
+        (self.stage, self.since) = (stage, Instant::now());
+    }
+
+    pub(super) fn signal(&mut self, signal: Signal) {
+        self.deferred.push(signal);
+        self.deliver_signals();
+    }
+
+    pub(super) fn deliver_signals(&mut self) {
+        if self.identity.is_some() {
+            self.deferred.drain(..).for_each(|signal| process::signal(self.pid, signal));
+        }
+    }
+
+    /// One that is still starting holds no job, and may never get far enough to answer a QUIT.
+    pub(super) fn dismiss(&mut self, signal: Signal) {
+        self.read_notices();
+        self.enter(Stage::Leaving);
+        process::signal(self.pid, if self.identity.is_some() { signal } else { Signal::TERM });
+    }
+}

@@ -1,0 +1,63 @@
+//! A parent that runs no jobs, and keeps workers alive.
+
+mod care;
+mod member;
+mod parent;
+mod roster;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+pub(crate) use parent::run;
+
+use crate::client::Client;
+use crate::log::Log;
+use crate::random::Backoff;
+use crate::worker::Mode;
+use member::Member;
+
+/// How often the workers are looked at, and how often while something is under way.
+const IDLE: Duration = Duration::from_secs(1);
+const BUSY: Duration = Duration::from_millis(20);
+/// A worker that dies after this long is no sign of a loop of crashes.
+const STEADY: Duration = Duration::from_secs(30);
+
+struct Swarm {
+    plan: Plan,
+    /// During a rolling restart, the plan to return to if it fails.
+    fallback: Option<Plan>,
+    /// Oldest first.
+    members: Vec<Member>,
+    mode: Mode,
+    /// A worker has got as far as to name itself, so the command line and the config are sound.
+    has_booted: bool,
+    is_announced: bool,
+    backoff: Backoff,
+    next_start: Instant,
+    recoveries: Vec<JoinHandle<()>>,
+    log: Arc<Log>,
+}
+
+/// What a swarm should be running. It is read again for each rolling restart.
+pub(crate) struct Plan {
+    /// As it was typed, so that each worker is whatever that path or link now leads to.
+    pub program: OsString,
+    pub words: Vec<String>,
+    pub groups: Vec<Group>,
+    pub client: Client,
+    /// How long a new worker has to become ready, and how long it must then stay up.
+    pub start_timeout: Duration,
+    pub settle: Duration,
+    /// A worker that ends well has found its queues empty, and is not replaced.
+    pub until_empty: bool,
+}
+
+pub(crate) struct Group {
+    /// Empty in a swarm that has no groups.
+    pub name: &'static str,
+    pub count: usize,
+    /// In bytes, for each worker.
+    pub max_memory: Option<u64>,
+}
