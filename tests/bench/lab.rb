@@ -117,6 +117,7 @@ module Lab
     line = ["#{scratch}/measure", "bench", "--json", "--redis", url, *flags.map(&:to_s), *named]
     output = IO.popen(line, chdir: scratch, &:read)
     abort "stdq bench failed" unless $?.success?
+    redis.flushall # Of keys that a newer peer may write, and that `stdq bench` would not know.
     report = JSON.parse(output, symbolize_names: true)
     report[:workers].to_h { [_1[:name], _1.merge(report.slice(:pushes_per_second))] }
   end

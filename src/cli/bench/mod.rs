@@ -54,7 +54,9 @@ struct Contender {
 }
 
 fn run(mut call: Call) -> Result<()> {
-    call.given.flags.splice(..0, [("concurrency", "25"), ("log-level", "warn")]);
+    // The last value of a flag counts, so these are defaults.
+    call.given.flags.insert(0, ("concurrency", "25"));
+    call.given.flags.insert(0, ("log-level", "warn"));
     let plan = plan(&call)?;
     if let Some(role) = call.given.words.first().and_then(|word| word.strip_prefix(serve::PREFIX)) {
         return serve::run(role, call, &plan.queues);
@@ -88,7 +90,7 @@ fn plan(call: &Call) -> Result<Plan> {
 
 fn contender(word: &'static str, call: &Call) -> Result<Contender> {
     let (name, line) = word.split_once('=').unwrap_or((word, ""));
-    let mut words = split(Setting { text: line, origin: Origin::Env(name) })?.into_iter();
+    let mut words = split(Setting { text: line, origin: Origin::Env(word) })?.into_iter();
     let mut command = match words.next() {
         Some(program) if !name.is_empty() => process::Command::new(program),
         None if serve::WAYS.contains(&word) => serve::command(word, call)?,

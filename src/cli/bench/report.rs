@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use crate::json::{Object, ToJson};
+use crate::json::push_quoted;
 use crate::log::printable;
 
 const BAR_WIDTH: u64 = 8;
@@ -59,14 +59,16 @@ pub(super) fn table(pushes_per_second: u64, results: &[(&str, Figures)]) -> Stri
 }
 
 pub(super) fn json(pushes_per_second: u64, results: &[(&str, Figures)]) -> String {
-    let worker = |(name, figures): &(&str, Figures)| {
-        let mut worker = Object::default();
-        worker.set("name", name.to_json());
-        ROWS.iter().enumerate().for_each(|(index, row)| worker.set(row.0, figures.row(index).to_json()));
-        worker.to_json().to_string()
-    };
-    let workers = results.iter().map(worker).collect::<Vec<_>>().join(",");
-    format!("{{\"pushes_per_second\":{pushes_per_second},\"workers\":[{workers}]}}\n")
+    let mut text = format!(r#"{{"pushes_per_second":{pushes_per_second},"workers":["#);
+    for (place, (name, figures)) in results.iter().enumerate() {
+        text.extend([if place > 0 { "," } else { "" }, r#"{"name":"#]);
+        push_quoted(&mut text, name);
+        for (index, (key, ..)) in ROWS.iter().enumerate() {
+            let _ = write!(text, r#","{key}":{}"#, figures.row(index));
+        }
+        text.push('}');
+    }
+    text + "]}\n"
 }
 
 /// In eighths of a character. Anything above zero shows.

@@ -60,11 +60,11 @@ impl Rig {
         let (started, Plan { jobs, sleep, .. }) = (Instant::now(), &self.plan);
         for done in (0..*jobs).step_by(STEP as usize) {
             self.progress("filling", "the queue", done, *jobs)?;
-            let mut load = (done..*jobs).take(STEP as usize).map(|number| match sleep {
+            let load = (done..*jobs).take(STEP as usize).map(|number| match sleep {
                 Some(span) => request(SLEEP, json!([span.as_millis() as u64]), QUEUE),
                 None => request(NOTHING, json!(["string", number, {"kind": "box"}]), QUEUE),
             });
-            self.client.push_all(&mut load)?;
+            self.client.push_all(load)?;
         }
         let rate = per_second(*jobs, started.elapsed());
         self.ping(QUEUE).and_then(|()| self.redis().shelve()).map(|()| rate)
