@@ -134,6 +134,10 @@ impl Change<'_> {
 }
 
 impl Decider for Change<'_> {
+    fn may_want(&self, stored: &[u8]) -> bool {
+        self.filter.may_match(stored)
+    }
+
     fn plan(&self, record: &Record) -> Option<Plan> {
         let job = self.filter.matches(record).then_some(record.payload.as_ref())?;
         let to = match (self.action, job) {

@@ -93,6 +93,14 @@ impl Filter {
         self.ids.is_empty() && self.text.is_empty() && named.iter().all(|name| name.is_none())
     }
 
+    /// Where nothing is escaped, a name that a job has must be somewhere in its text.
+    pub(super) fn may_match(&self, stored: &[u8]) -> bool {
+        let lacks = |name: &String| {
+            !stored.contains(&b'\\') && str::from_utf8(stored).is_ok_and(|text| !text.contains(name))
+        };
+        ![&self.class, &self.error, &self.batch].into_iter().flatten().any(lacks)
+    }
+
     pub(super) fn matches(&self, record: &Record) -> bool {
         let has_id = |id: &str| self.ids.binary_search_by(|other| other.as_str().cmp(id)).is_ok();
         (self.ids.is_empty() || has_id(&record.id()))

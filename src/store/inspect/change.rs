@@ -33,6 +33,8 @@ pub(crate) enum Destination {
 
 /// Chooses the jobs to change, and hears how it goes.
 pub(crate) trait Decider {
+    /// False rules a job out before it is parsed.
+    fn may_want(&self, stored: &[u8]) -> bool;
     /// `None` leaves the job where it is.
     fn plan(&self, record: &Record) -> Option<Plan>;
     /// How many more jobs it would change.
@@ -103,9 +105,9 @@ impl Store {
 }
 
 pub(super) fn plans(shelf: &Shelf, items: &[Item], decider: &dyn Decider) -> Plans {
-    let planned =
-        items.iter().enumerate().map(|(index, item)| Some((index, decider.plan(&shelf.record(item))?)));
-    planned.flatten().take(decider.room()).collect()
+    let likely = items.iter().enumerate().filter(|(_, item)| decider.may_want(&item.bytes));
+    let planned = likely.filter_map(|(index, item)| Some((index, decider.plan(&shelf.record(item))?)));
+    planned.take(decider.room()).collect()
 }
 
 /// Counts the moves that ran to their end, and only then fails on those that Redis refused.

@@ -82,7 +82,8 @@ impl Record {
 
     /// The queue that it is in, came from or is bound for.
     pub fn queue(&self) -> Option<Cow<'_, str>> {
-        self.queue.as_deref().map(Cow::from).or_else(|| self.fact("queue", "queue"))
+        let known = if let Place::Queue(name) = &self.place { Some(name) } else { self.queue.as_ref() };
+        known.map(Cow::from).or_else(|| self.fact("queue", "queue"))
     }
 
     /// When it is due, died or started running. In any other place, when it was enqueued.

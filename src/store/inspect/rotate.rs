@@ -5,9 +5,10 @@
 //! order, and between any two calls each of them is in the list, where any worker can take it.
 
 use super::change::{Decider, Plans, plans, report};
-use super::scan::{FIRST_CHUNK, Item, chunk_size, list_items, list_range};
+use super::scan::{FIRST_CHUNK, Item, chunk_size, list_range};
 use super::shelf::Shelf;
 use crate::error::Result;
+use crate::job::Format;
 use crate::redis::Reply;
 use crate::store::{Moves, Store};
 
@@ -22,10 +23,14 @@ struct Lap {
 }
 
 impl Lap {
-    /// Cuts a chunk to what belongs to the lap. A call tells only whether its final job was there,
-    /// so the last job ends its chunk.
-    fn trim(&self, chunk: &mut Vec<Item>) {
+    /// Cuts a chunk to what belongs to the lap. The landmark was job number `count` when the last
+    /// call ended, so it shows how many jobs workers have taken since.
+    fn trim(&mut self, chunk: &mut Vec<Item>, landmark: &Reply, count: usize) {
+        let index = chunk.iter().rposition(|item| *landmark != Reply::Nil && item.bytes == landmark.bytes());
+        let taken = index.map_or(0, |index| count - 1 - index);
+        self.left -= taken.min(self.left.saturating_sub(1));
         chunk.truncate(self.left);
+        // A call tells only whether its final job was there, so the last job ends its chunk.
         if let Some(index) = chunk.iter().rposition(|item| !self.has_met_last && self.is_last(item)) {
             chunk.truncate(index + 1);
         }
@@ -56,14 +61,14 @@ impl Store {
         decider: &mut dyn Decider,
     ) -> Result<()> {
         let mut look = self.moves();
-        look.step(&[&"reply", &"LINDEX", &shelf.key, &list_range(!from_left, 0, 1).0]).end();
-        let [last, length, mut front] = look.read_front(shelf, from_left, FIRST_CHUNK).apply()?.into_parts();
+        look.look_ahead(shelf, !from_left, 1);
+        let [length, last] = look.apply()?.into_parts();
         let mut lap = Lap { left: length.integer() as usize, last, has_met_last: false, is_overtime: false };
-        let (mut has_carried, mut outcome) = (false, Ok(()));
+        let (mut count, mut landmark, mut has_carried, mut outcome) =
+            (FIRST_CHUNK, Reply::Nil, false, Ok(()));
         loop {
-            let mut chunk = list_items(front.checked()?, from_left);
-            let count = chunk_size(&chunk);
-            lap.trim(&mut chunk);
+            let mut chunk = self.read_list(&shelf.key, from_left, 0, count)?;
+            lap.trim(&mut chunk, &landmark, count);
             // Once a job has been carried, only the rest of the lap restores the order.
             let is_changing = outcome.is_ok() && decider.room() > 0;
             if chunk.is_empty() || !(is_changing || has_carried) {
@@ -71,37 +76,45 @@ impl Store {
             }
             let plans = if is_changing { plans(shelf, &chunk, decider) } else { Plans::new() };
             let mut moves = self.sifting_moves();
-            moves.sift(shelf, from_left, &chunk, &plans).read_front(shelf, from_left, count);
-            let mut results = moves.apply_each()?.into_iter();
-            let lined_up = results.next().unwrap_or_default().checked()?;
-            let changes: Vec<_> = results.by_ref().take(plans.len()).collect();
-            let changed = report(&changes, chunk.len().saturating_sub(counted), decider);
-            let [carried, length, next] = Reply::Array(results.collect()).into_parts();
+            count = chunk_size(&chunk);
+            moves.sift(shelf, from_left, &chunk, &plans).look_ahead(shelf, from_left, count);
+            let mut results = moves.apply_each()?;
+            let [carried, length, next] = Reply::Array(results.split_off(1 + plans.len())).into_parts();
+            let changed = report(&results[1..], chunk.len().saturating_sub(counted), decider);
             carried.checked()?;
 
-            lap.advance(&chunk, lined_up == Reply::Nil, length.integer() as usize);
+            lap.advance(&chunk, results.swap_remove(0).checked()? == Reply::Nil, length.integer() as usize);
             has_carried |= changed.as_ref().ok() != Some(&chunk.len());
-            (front, counted, outcome) =
-                (next, counted.saturating_sub(chunk.len()), outcome.and(changed.map(drop)));
+            (landmark, counted) = (next, counted.saturating_sub(chunk.len()));
+            outcome = outcome.and(changed.map(drop));
         }
     }
 }
 
 impl Moves<'_> {
-    /// Two moves: the length, and a chunk. Reading in the same call leaves workers no moment in
-    /// which to take jobs uncounted.
-    fn read_front(&mut self, shelf: &Shelf, from_left: bool, count: usize) -> &mut Self {
-        let (first, last) = list_range(from_left, 0, count);
+    /// Two moves: the list's length, and the job that ends the next `count` from one end.
+    fn look_ahead(&mut self, shelf: &Shelf, from_left: bool, count: usize) -> &mut Self {
         self.step(&[&"reply", &"LLEN", &shelf.key]).end();
-        self.step(&[&"reply", &"LRANGE", &shelf.key, &first, &last])
+        self.step(&[&"reply", &"LINDEX", &shelf.key, &list_range(from_left, count - 1, 1).0])
     }
 
     /// A move that lines the chunk up, one for each plan, and one that carries the rest round.
     fn sift(&mut self, shelf: &Shelf, from_left: bool, chunk: &[Item], plans: &Plans) -> &mut Self {
-        let payloads: Vec<_> = chunk.iter().map(|item| &item.bytes).collect();
-        self.long_step(&[&"line_up", &shelf.key, &if from_left { "left" } else { "right" }], &payloads).end();
-        for (index, plan) in plans {
-            self.step(&[&"lined_up", &(index + 1)]).deliver(plan).step(&[&"drop", &(index + 1)]);
+        // Lua hashes every byte that it is given. Where jids keep payloads distinct, the final one
+        // shows where the chunk ends, and the others need be named only if they are to change.
+        let Some((last, others)) = chunk.split_last() else { return self };
+        let is_distinct =
+            self.keys.format == Format::Sidekiq && others.iter().all(|it| it.bytes != last.bytes);
+        let (mut named, mut numbers, mut planned) = (Vec::new(), Vec::new(), plans.iter().peekable());
+        for (index, item) in chunk.iter().enumerate() {
+            let is_planned = planned.next_if(|(planned, _)| *planned == index).is_some();
+            named.extend((is_planned || !is_distinct || index == others.len()).then_some(&item.bytes));
+            numbers.extend(is_planned.then_some(named.len()));
+        }
+        let side = if from_left { "left" } else { "right" };
+        self.long_step(&[&"line_up", &shelf.key, &side, &chunk.len()], &named).end();
+        for ((index, plan), number) in plans.iter().zip(&numbers) {
+            self.step(&[&"lined_up", number]).deliver(plan).step(&[&"drop", number]);
             self.release(shelf, &chunk[*index], plan).end();
         }
         self.step(&[&"carry_round"]).tidy_shelf(shelf).end()

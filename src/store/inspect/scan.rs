@@ -109,8 +109,7 @@ impl Store {
         let (mut start, mut left, mut count) = (range.start, range.len(), FIRST_CHUNK);
         let (mut anchor, mut misses) = (None::<Item>, 0);
         while left > 0 {
-            let (first, last) = list_range(from_left, start, count);
-            let chunk = list_items(self.call(&[&"LRANGE", &key, &first, &last])?, from_left);
+            let chunk = self.read_list(key, from_left, start, count)?;
             let mut seen = 0;
             if let Some(Item { bytes, .. }) = &anchor {
                 seen = chunk.iter().position(|item| item.bytes == *bytes).map_or(0, |index| index + 1);
@@ -134,6 +133,22 @@ impl Store {
             (anchor, count) = (chunk.last().cloned(), chunk_size(&chunk));
         }
         Ok(true)
+    }
+
+    pub(super) fn read_list(
+        &self,
+        key: &str,
+        from_left: bool,
+        start: usize,
+        count: usize,
+    ) -> Result<Vec<Item>> {
+        let (first, last) = list_range(from_left, start, count);
+        let range = self.call(&[&"LRANGE", &key, &first, &last])?.into_items();
+        let mut items: Vec<_> = range.map(|bytes| Item::new(bytes, &Reply::Nil)).collect();
+        if !from_left {
+            items.reverse();
+        }
+        Ok(items)
     }
 
     /// An item's distance from one end of a list.
@@ -179,12 +194,4 @@ pub(super) fn chunk_size(last: &[Item]) -> usize {
 pub(super) fn list_range(from_left: bool, start: usize, count: usize) -> (i64, i64) {
     let (first, last) = (start as i64, (start + count) as i64 - 1);
     if from_left { (first, last) } else { (-1 - last, -1 - first) }
-}
-
-pub(super) fn list_items(range: Reply, from_left: bool) -> Vec<Item> {
-    let mut items: Vec<_> = range.into_items().map(|bytes| Item::new(bytes, &Reply::Nil)).collect();
-    if !from_left {
-        items.reverse();
-    }
-    items
 }

@@ -41,7 +41,7 @@ impl Shelf {
     pub(super) fn record(&self, item: &Item) -> Record {
         let record = |stored| Record::new(self.place.clone(), stored);
         match (&self.place, self.shape) {
-            (Place::Queue(name), _) => Record { queue: Some(name.clone()), ..record(&item.bytes) },
+            (Place::Queue(_), _) => record(&item.bytes),
             (Place::Dead, RESQUE_LIST) => Record::from_failure(&item.bytes),
             (Place::Schedule, RESQUE_LIST) => {
                 Record { at: Moment::from_score(&self.owner), ..record(&item.bytes) }

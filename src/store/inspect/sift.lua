@@ -1,29 +1,33 @@
 -- Taking jobs out of a list in linear time. Rust has read the jobs at the list's front and chosen
 -- among them. One call then lines them up, drops the chosen, and carries the others to the back.
-local list, from_left, front, position_of, fate
+local list, from_left, front, position_of, fate, known
 
 local function read_front(count)
   if from_left then return redis.call('LRANGE', list, 0, count - 1) end
   local jobs = redis.call('LRANGE', list, -count, -1)
-  for i = 1, #jobs / 2 do jobs[i], jobs[#jobs + 1 - i] = jobs[#jobs + 1 - i], jobs[i] end
+  local size = #jobs
+  for i = 1, size / 2 do jobs[i], jobs[size + 1 - i] = jobs[size + 1 - i], jobs[i] end
   return jobs
 end
 
 -- Finds the jobs that Rust read. Meanwhile workers may have taken some, or put others before them.
 --   side    'left' or 'right': the end of the list that is its front
---   ...     the payloads, which later steps name by their index
---   result  0 if the last of them is not there
-function steps.line_up(key, side, ...)
-  local read, first, next_equal = {...}, {}, {}
-  list, from_left, position_of, fate = key, side == 'left', {}, {}
-  for i = #read, 1, -1 do next_equal[i], first[read[i]] = first[read[i]], i end
-  front = read_front(#read)
-  if front[#read] ~= read[#read] then front = read_front(2 * #read + 2) end
+--   count   how many jobs Rust read
+--   ...     their payloads, which later steps name by index. If there are fewer, the final one
+--           stands for all the jobs before it.
+--   result  0 if the final one is not there
+function steps.line_up(key, side, count, ...)
+  local named, first, next_equal = {...}, {}, {}
+  list, from_left, count, position_of, fate = key, side == 'left', tonumber(count), {}, {}
+  for i = #named, 1, -1 do next_equal[i], first[named[i]] = first[named[i]], i end
+  front = read_front(count)
+  if front[count] ~= named[#named] then front = read_front(2 * count + 2) end
   for position = 1, #front do
     local i = first[front[position]]
     if i then position_of[i], fate[position], first[front[position]] = position, 'carry', next_equal[i] end
   end
-  if not position_of[#read] then return 0 end
+  known = #named < count and position_of[#named] or 0
+  if not position_of[#named] then return 0 end
 end
 
 -- Goes on only if this job was found.
@@ -37,10 +41,11 @@ end
 
 -- Jobs that Rust has not seen stay at the front.
 function steps.carry_round()
-  local count, carried, unseen = table.maxn(fate), {}, {}
+  local count, carried, size, unseen = table.maxn(fate), {}, 0, {}
   for position = 1, count do
-    if fate[position] == 'carry' then carried[#carried + 1] = front[position] end
-    if not fate[position] then table.insert(unseen, 1, front[position]) end
+    local its_fate = fate[position] or position <= known and 'carry'
+    if its_fate == 'carry' then size, carried[size + 1] = size + 1, front[position] end
+    if not its_fate then table.insert(unseen, 1, front[position]) end
   end
   if carried[1] then redis.call(from_left and 'RPUSH' or 'LPUSH', list, unpack(carried)) end
   redis.call('LTRIM', list, from_left and count or 0, from_left and -1 or -1 - count)

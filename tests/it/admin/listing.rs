@@ -113,6 +113,8 @@ fn filters_see_through_active_job_and_escapes() {
         assert_eq!(ids(filter), [id]);
     }
     assert!(ids(Filter::new().text("jid")).is_empty());
+    redis.call(&["ZADD", "retry", "1", r#"{"class":"\u0041"}"#, "2", r#"{"class":"B","args":["A"]}"#]);
+    assert_eq!(admin.apply(&Action::Delete, &Place::Retry, &Filter::new().class("A")).unwrap(), 1);
     let junk = admin.find(&Place::Anywhere, &ids(Filter::new().text("oops"))[0]).unwrap().unwrap();
     assert_eq!((junk.class(), junk.place(), &*junk.text()), (None, &Place::Dead, "{oops"));
 }
