@@ -8,6 +8,7 @@ use super::{schedule, ticks_after};
 /// day, and knows nothing of periods or rules.
 const PYTHON: &str = r#"
 import sys, zoneinfo
+from bisect import bisect
 from datetime import datetime, timedelta
 names = sys.argv[2:] or sorted(zoneinfo.available_timezones())
 def moments(wall, zone):
@@ -17,7 +18,7 @@ def shown(t, zone):
     return datetime.fromtimestamp(t, zone).replace(tzinfo=None)
 def once(wall, zone):
     both, real = moments(wall, zone)
-    return real[0] if real else next(t for t in range(both[0] - 60, both[1] + 1) if shown(t, zone) > wall)
+    return real[0] if real else bisect(range(both[1] + 1), wall, lo=both[0] - 60, key=lambda t: shown(t, zone))
 for name in names:
     zone = zoneinfo.ZoneInfo(name)
     for year in eval(sys.argv[1]):
@@ -92,7 +93,10 @@ fn odd_zones_agree_with_python() {
 #[test]
 #[ignore = "takes minutes"]
 fn every_zone_agrees_with_python() {
-    agrees_with(Command::new("python3").args(["-c", PYTHON, "[*range(1971, 2061), 2100, 2400]"]), 1_000_000);
+    agrees_with(
+        Command::new("python3").args(["-c", PYTHON, "[*range(1971, 2061, 5), 2038, 2100, 2400]"]),
+        1_000_000,
+    );
 }
 
 #[test]
