@@ -65,7 +65,9 @@ impl Run<'_> {
             }
         }
         let Outcome { fate, failure, elapsed } = self.crew.registry.execute(&cx);
-        let ran = (fate != Fate::PutBack).then_some((handler, elapsed, failure.is_some()));
+        // A job that was put back or cancelled has neither succeeded nor failed.
+        let was_cut_short = failure.is_none() && matches!(fate, Fate::PutBack | Fate::Discarded);
+        let ran = (!was_cut_short).then_some((handler, elapsed, failure.is_some()));
         self.finished(fate, ties, ran)
     }
 
