@@ -15,32 +15,33 @@ const fn job(class: &'static str) -> Job<u32> {
     Job::new(class).backoff(|_| Duration::from_millis(50))
 }
 
-pub const QUICK: Job<u32> = job("QuickJob");
-pub const SLOW: Job<u32> = job("SlowJob").queue("slow");
+pub(crate) const QUICK: Job<u32> = job("QuickJob");
+pub(crate) const SLOW: Job<u32> = job("SlowJob").queue("slow");
 /// Fails once.
-pub const FLAKY: Job<u32> = job("FlakyJob");
-pub const DOOMED: Job<u32> = job("DoomedJob").retries(1);
-pub const UNIQUE: Job<u32> = job("UniqueJob").unique(Unique::until_done(Duration::from_secs(3600)));
+pub(crate) const FLAKY: Job<u32> = job("FlakyJob");
+pub(crate) const DOOMED: Job<u32> = job("DoomedJob").retries(1);
+pub(crate) const UNIQUE: Job<u32> = job("UniqueJob").unique(Unique::until_done(Duration::from_secs(3600)));
 /// Two at once, in different workers.
-pub const LIMITED: Job<u32> = job("LimitedJob").limit(Limit::concurrent(2)).limit(Limit::per_process(1));
+pub(crate) const LIMITED: Job<u32> =
+    job("LimitedJob").limit(Limit::concurrent(2)).limit(Limit::per_process(1));
 /// Takes `STEPS` steps, and saves a cursor after each.
-pub const RESUMABLE: Job<u32> = job("ResumableJob").queue("slow");
-pub const STEPS: u32 = 4;
+pub(crate) const RESUMABLE: Job<u32> = job("ResumableJob").queue("slow");
+pub(crate) const STEPS: u32 = 4;
 
 /// Runs until the file `gate` exists.
-pub const GATED: Job<u32> = job("GatedJob");
+pub(crate) const GATED: Job<u32> = job("GatedJob");
 /// Fails as many milliseconds after that as its id says.
-pub const FAILS_LATE: Job<u32> = Job::new("FailsLateJob");
-pub const ABORT: Job<u32> = job("AbortJob");
+pub(crate) const FAILS_LATE: Job<u32> = Job::new("FailsLateJob");
+pub(crate) const ABORT: Job<u32> = job("AbortJob");
 
-pub struct Journal(File);
+pub(crate) struct Journal(File);
 
 impl Journal {
-    pub fn open(folder: &Path) -> Self {
+    pub(crate) fn open(folder: &Path) -> Self {
         Self(File::options().create(true).append(true).open(folder.join("journal")).unwrap())
     }
 
-    pub fn write(&self, event: &str, id: u32, (attempt, recoveries): (u32, u32)) {
+    pub(crate) fn write(&self, event: &str, id: u32, (attempt, recoveries): (u32, u32)) {
         let line = format!("\n{event} {id} {attempt} {recoveries} {} .", process::id());
         (&self.0).write_all(line.as_bytes()).unwrap();
     }

@@ -39,7 +39,8 @@ fn a_worker_that_is_already_up_recovers_a_killed_one_and_spends_no_retry() {
 fn recovered_jobs_go_to_the_front_in_their_order() {
     let redis = Redis::start();
     redis.client().push_all((0..14).map(|id| GATED.with(id))).unwrap();
-    let doomed = start_worker(&redis, &["--lease", "1", "-c", "12"]);
+    // With two tokens, one fetch can overtake the other.
+    let doomed = start_worker(&redis, &["--lease", "1", "-c", "12", "--tokens", "1"]);
     Journal::await_ids(&redis, "began", 12);
     drop(doomed);
     let _sweeper = start_worker(&redis, &["--lease", "1", "-q", "other"]);

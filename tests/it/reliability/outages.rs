@@ -106,6 +106,8 @@ fn a_job_whose_acknowledgement_redis_forgot_is_not_stranded() {
     redis.call(&["SAVE"]);
     runs.release();
     await_drained(&redis);
+    // By its next reply, Redis has sent the worker's too.
+    redis.call(&["PING"]);
 
     redis.restart();
     await_drained(&redis);

@@ -35,8 +35,7 @@ fn no_job_is_lost() {
     let setting = |name, usual| env::var(name).map_or(usual, |text| text.parse().expect(name));
     let (jobs, faults) = (setting("STDQ_CHAOS_JOBS", 8000), setting("STDQ_CHAOS_FAULTS", 16));
     let seed = setting("STDQ_CHAOS_SEED", 1) as u64;
-    let (started, mut dice) = (Instant::now(), Dice(seed));
-    let mut fleet = Fleet::start();
+    let (mut fleet, started, mut dice) = (Fleet::start(), Instant::now(), Dice(seed));
     let mut load = Load::new(&fleet, Dice(!seed));
 
     // Each fault falls into a burst of pushes, when the most is under way.
