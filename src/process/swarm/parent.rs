@@ -124,7 +124,7 @@ impl Swarm {
         }
         let is_at_rest =
             next(self).is_none() && self.members.iter().all(|member| member.stage >= Stage::Settled);
-        if is_at_rest && !mem::replace(&mut self.is_announced, true) {
+        if is_at_rest && self.wanted() > 0 && !mem::replace(&mut self.is_announced, true) {
             notice::send(notice::READY);
             let how = if self.fallback.take().is_some() { "has restarted with" } else { "is running" };
             self.log.info(format_args!("the swarm {how} {} workers", self.wanted()));
