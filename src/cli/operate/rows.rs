@@ -1,15 +1,14 @@
-//! Each thing that an operator sees: its JSON, and its columns in a table.
+//! Each thing that an operator sees, as columns and a row. The columns that matter most come first.
 
 use std::time::{Duration, SystemTime};
 
-use super::table::Column;
-use super::table::Kind::{Bytes, Count, Name, Span, Text, Time};
+use super::table::Kind::{Bytes, Count, Hidden, Name, Span, Text, Time};
+use super::table::{Column, row};
 use crate::admin::{
     ClassTimes, FailureGroup, LimitStatus, LockStatus, Period, Place, Process, QueueStatus, Record, Stats,
 };
 use crate::clock::Moment;
 use crate::job::BatchStatus;
-use crate::json;
 use crate::json::Value;
 
 /// A span in seconds is written as the moment that long after 1970.
@@ -35,39 +34,35 @@ pub(super) const TOTALS: &[Column] = &[
 
 pub(super) fn totals(stats: &Stats) -> Value {
     let Stats { processed, failed, expired, enqueued, held, waiting, scheduled, retries, dead, .. } = stats;
-    json!({
-        "processed": processed, "failed": failed, "expired": expired, "enqueued": enqueued, "held": held,
-        "waiting": waiting, "scheduled": scheduled, "retries": retries, "dead": dead
-    })
+    row(TOTALS, &[processed, failed, expired, enqueued, held, waiting, scheduled, retries, dead])
 }
 
 pub(super) const QUEUES: &[Column] =
     &[("name", Name), ("size", Count), ("latency", Span), ("paused", Name), ("not_a_list", Name)];
 
 pub(super) fn queue(QueueStatus { name, size, latency, paused, broken }: &QueueStatus) -> Value {
-    json!({"name": name, "size": size, "latency": seconds(*latency), "paused": paused, "not_a_list": broken})
+    row(QUEUES, &[name, size, &seconds(*latency), paused, broken])
 }
 
 pub(super) const PROCESSES: &[Column] = &[
     ("id", Name),
-    ("runtime", Name),
-    ("tag", Text),
-    ("queues", Text),
     ("busy", Count),
     ("threads", Count),
     ("rss", Bytes),
-    ("started_at", Time),
-    ("beat_at", Time),
     ("quiet", Name),
+    ("beat_at", Time),
+    ("queues", Text),
+    ("tag", Text),
+    ("runtime", Name),
+    ("started_at", Time),
+    ("host", Hidden),
+    ("pid", Hidden),
 ];
 
 pub(super) fn process(process: &Process) -> Value {
-    let Process { id, runtime, host, pid, tag, queues, concurrency, rss, quiet, running, .. } = process;
-    json!({
-        "id": id, "runtime": runtime, "host": host, "pid": pid, "tag": tag, "queues": queues,
-        "busy": running.len(), "threads": concurrency, "rss": rss, "quiet": quiet,
-        "started_at": unix(process.started_at), "beat_at": unix(process.beat_at)
-    })
+    let Process { id, runtime, host, pid, tag, queues, concurrency, rss, quiet, .. } = process;
+    let (busy, beat, started) = (&process.running.len(), &unix(process.beat_at), &unix(process.started_at));
+    row(PROCESSES, &[id, busy, concurrency, rss, quiet, beat, queues, tag, runtime, started, host, pid])
 }
 
 /// Every column that a job can have. Its place decides which of them it fills.
@@ -80,39 +75,49 @@ pub(super) const JOBS: &[Column] = &[
     ("due_at", Time),
     ("died_at", Time),
     ("started_at", Time),
-    ("worker", Text),
     ("args", Text),
     ("error", Text),
+    ("worker", Text),
 ];
 
 /// What `within` says of every job is left out.
 pub(super) fn job(job: &Record, within: &Place) -> Value {
-    let time = match job.place() {
-        Place::Schedule | Place::Retry => "due_at",
-        Place::Dead => "died_at",
-        Place::Running => "started_at",
-        _ => "enqueued_at",
+    let (place, mut times) = (job.place(), [None; 4]);
+    let column = match place {
+        Place::Schedule | Place::Retry => 1,
+        Place::Dead => 2,
+        Place::Running => 3,
+        _ => 0,
     };
-    json!({
-        "id": job.id(),
-        "place": (job.place() != within).then(|| job.place().to_string()),
-        "class": job.class().unwrap_or("(no job)"),
-        "queue": job.queue().filter(|_| !matches!(job.place(), Place::Queue(_))),
-        time: unix(job.at()),
-        "worker": job.worker().filter(|_| *job.place() != Place::Dead),
-        "args": job.args(),
-        "error": job.error_class().map(|class| format!("{class}: {}", job.error_message().unwrap_or_default()))
-    })
+    times[column] = unix(job.at());
+    let [enqueued, due, died, started] = &times;
+    let queue = &job.queue().filter(|_| !matches!(place, Place::Queue(_)));
+    let error =
+        &job.error_class().map(|class| [&class, ": ", &job.error_message().unwrap_or_default()].concat());
+    let (worker, place) =
+        (&job.worker().filter(|_| *place != Place::Dead), &(place != within).then(|| place.to_string()));
+    row(
+        JOBS,
+        &[&job.id(), place, &class_of(job), queue, enqueued, due, died, started, &job.args(), error, worker],
+    )
 }
 
-pub(super) const FAILURES: &[Column] =
-    &[("count", Count), ("class", Text), ("error", Text), ("last_at", Time), ("message", Text)];
+fn class_of(job: &Record) -> &str {
+    job.class().unwrap_or("(no job)")
+}
+
+pub(super) const FAILURES: &[Column] = &[
+    ("count", Count),
+    ("class", Name),
+    ("error", Text),
+    ("last_at", Time),
+    ("message", Text),
+    ("id", Hidden),
+];
 
 pub(super) fn failure(job: &Record, count: Option<u64>) -> Value {
-    json!({
-        "count": count, "class": job.class().unwrap_or("(no job)"), "error": job.error_class(),
-        "last_at": unix(job.failed_at()), "message": job.error_message(), "id": job.id()
-    })
+    let (error, message) = (&job.error_class(), &job.error_message());
+    row(FAILURES, &[&count, &class_of(job), error, &unix(job.failed_at()), message, &job.id()])
 }
 
 pub(super) fn failure_group(group: &FailureGroup) -> Value {
@@ -122,7 +127,7 @@ pub(super) fn failure_group(group: &FailureGroup) -> Value {
 pub(super) const LIMITS: &[Column] = &[("id", Name), ("allowed", Count), ("used", Count), ("waiting", Count)];
 
 pub(super) fn limit(LimitStatus { id, count, used, waiting }: &LimitStatus) -> Value {
-    json!({"id": id, "allowed": count, "used": used, "waiting": waiting})
+    row(LIMITS, &[id, count, used, waiting])
 }
 
 pub(super) const BATCHES: &[Column] = &[
@@ -135,31 +140,25 @@ pub(super) const BATCHES: &[Column] = &[
 ];
 
 pub(super) fn batch(BatchStatus { id, description, total, pending, failed }: &BatchStatus) -> Value {
-    let ended = (total.saturating_sub(*pending).saturating_mul(100)).checked_div(*total).unwrap_or(100);
-    json!({
-        "id": id, "description": description, "total": total, "pending": pending, "failed": failed,
-        "percent_ended": ended
-    })
+    let ended = total.saturating_sub(*pending).saturating_mul(100).checked_div(*total).unwrap_or(100);
+    row(BATCHES, &[id, description, total, pending, failed, &ended])
 }
 
-pub(super) const LOCKS: &[Column] = &[("jid", Name), ("ttl", Span), ("name", Name)];
+pub(super) const LOCKS: &[Column] = &[("name", Name), ("jid", Name), ("ttl", Span)];
 
 pub(super) fn lock(LockStatus { name, jid, ttl }: &LockStatus) -> Value {
-    json!({"name": name, "jid": jid, "ttl": seconds(Some(*ttl))})
+    row(LOCKS, &[name, jid, &seconds(Some(*ttl))])
 }
 
 pub(super) const DAYS: &[Column] = &[("date", Name), ("processed", Count), ("failed", Count)];
 
-pub(super) fn day(day: &Period) -> Value {
-    json!({"date": Moment::from(day.start).date().to_string(), "processed": day.processed, "failed": day.failed})
+pub(super) fn day(Period { start, processed, failed, .. }: &Period) -> Value {
+    row(DAYS, &[&Moment::from(*start).date().to_string(), processed, failed])
 }
 
 pub(super) const CLASSES: &[Column] =
     &[("class", Name), ("processed", Count), ("failed", Count), ("mean", Span), ("total_time", Span)];
 
-pub(super) fn class(times: &ClassTimes) -> Value {
-    json!({
-        "class": times.class, "processed": times.processed, "failed": times.failed,
-        "mean": seconds(times.mean()), "total_time": seconds(Some(times.time))
-    })
+pub(super) fn class(times @ ClassTimes { class, processed, failed, time }: &ClassTimes) -> Value {
+    row(CLASSES, &[class, processed, failed, &seconds(times.mean()), &seconds(Some(*time))])
 }

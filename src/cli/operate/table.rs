@@ -5,13 +5,13 @@ use std::iter::repeat_n;
 use crate::cli::output::print;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::json::Value;
+use crate::json::{Object, ToJson, Value};
 use crate::log::printable;
 use crate::sys::terminal;
 
 /// Off a terminal nothing is cut, but one long cell must not pad all the others.
 const WIDEST: usize = 64;
-const NARROWEST: usize = 8;
+const NARROWEST: usize = 7;
 
 /// A member of each row, and how to show it. Its title is its name in capitals, without any `_at`.
 pub(in crate::cli) type Column = (&'static str, Kind);
@@ -27,32 +27,52 @@ pub(in crate::cli) enum Kind {
     /// Unix seconds, shown as a distance from now.
     Time,
     Bytes,
+    /// Only in JSON.
+    Hidden,
 }
 
-/// The lines of a table, titles first, fitted to a width. A column with nothing to show is left out.
-pub(super) fn lines(columns: &[Column], rows: &[Value], now: Moment, room: Option<usize>) -> Vec<String> {
+/// One value for each column.
+pub(in crate::cli) fn row(columns: &[Column], values: &[&dyn ToJson]) -> Value {
+    let mut row = Object::default();
+    columns.iter().zip(values).for_each(|((name, _), value)| row.set(name, value.to_json()));
+    Value::Object(row)
+}
+
+/// The lines of a table, titles first. A column with nothing to show is left out. To fit the room,
+/// text is cut, and then the last columns go. A caption replaces the first title.
+pub(super) fn lines(
+    columns: &[Column],
+    rows: &[Value],
+    now: Moment,
+    room: Option<usize>,
+    caption: Option<&str>,
+) -> Vec<String> {
     let mut shown = Vec::<(Kind, Vec<String>)>::new();
     for &(name, kind) in columns {
         let mut cells = vec![name.trim_end_matches("_at").replace('_', " ").to_ascii_uppercase()];
         cells.extend(rows.iter().map(|row| cell(&row[name], kind, now)));
-        if cells[1..].iter().any(|cell| !cell.is_empty()) {
+        if kind != Kind::Hidden && cells[1..].iter().any(|cell| !cell.is_empty()) {
+            caption.filter(|_| shown.is_empty()).inspect(|caption| cells[0] = (*caption).to_owned());
             shown.push((kind, cells));
         }
     }
+    let cuts_at = |kind| room.filter(|_| kind == Kind::Text);
     let widest = |cells: &[String]| cells.iter().map(|cell| width(cell)).max().unwrap_or(0);
     let mut widths: Vec<_> =
-        shown.iter().map(|(_, cells)| widest(cells).min(room.unwrap_or(WIDEST))).collect();
-    while room.is_some_and(|room| widths.iter().map(|width| width + 2).sum::<usize>() > room + 2) {
+        shown.iter().map(|(kind, cells)| widest(cells).min(cuts_at(*kind).unwrap_or(WIDEST))).collect();
+    while widths.len() > 1
+        && room.is_some_and(|room| widths.iter().map(|width| width + 2).sum::<usize>() > room + 2)
+    {
         let flexible = widths.iter_mut().zip(&shown).filter(|(_, (kind, _))| *kind == Kind::Text);
         match flexible.map(|(width, _)| width).max_by_key(|width| **width) {
             Some(width) if *width > NARROWEST => *width -= 1,
-            _ => break,
+            _ => drop(widths.pop()),
         }
     }
     let line = |row: usize| {
         let mut line = String::new();
         for ((kind, cells), &column) in shown.iter().zip(&widths) {
-            let text = clip(&cells[row], room.map_or(usize::MAX, |_| column));
+            let text = clip(&cells[row], cuts_at(*kind).map_or(usize::MAX, |_| column));
             let padding = String::from_iter(repeat_n(' ', column.saturating_sub(width(&text))));
             let is_left = matches!(kind, Kind::Name | Kind::Text);
             line.extend(if is_left { [&text, &padding, "  "] } else { [&padding, &text, "  "] });
@@ -66,7 +86,7 @@ pub(super) fn lines(columns: &[Column], rows: &[Value], now: Moment, room: Optio
 pub(in crate::cli) fn show(columns: &[Column], rows: &[Value], now: Moment, as_json: bool) -> Result<()> {
     let lines = match as_json || rows.is_empty() {
         true => rows.iter().map(|row| printable(row)).collect(),
-        false => lines(columns, rows, now, terminal::size().map(|(columns, _)| columns)),
+        false => lines(columns, rows, now, terminal::size().map(|(columns, _)| columns), None),
     };
     print(&lines.iter().flat_map(|line| [line, "\n"]).collect::<String>())
 }
@@ -146,7 +166,7 @@ mod tests {
             json!({"id": "b", "args": "a\n", "due_at": 998}),
         ];
         assert_eq!(
-            lines(COLUMNS, &rows, Moment::from_seconds(1000), Some(38)),
+            lines(COLUMNS, &rows, Moment::from_seconds(1000), Some(38), None),
             [
                 "ID                ARGS             DUE",
                 "0123456789abcdef  日本語の…   in 1m30s",

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::screen::Screen;
 use super::stats::{Section, sections};
 use super::{rows, table};
-use crate::admin::{Admin, Filter, Place, Record, Stats};
+use crate::admin::{Admin, Filter, Place, QueueStatus, Record, Stats};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
@@ -58,9 +58,14 @@ fn run(call: Call) -> Result<()> {
 impl View {
     fn look(&mut self, admin: &Admin) -> Result<()> {
         let mut stats = admin.stats()?;
-        let mut sections = sections(admin, &std::mem::take(&mut stats.queues), &admin.processes()?)?;
+        // The longest first, since the others may not fit.
+        let mut queues = Vec::<QueueStatus>::new();
+        for queue in std::mem::take(&mut stats.queues) {
+            queues.insert(queues.partition_point(|other| other.size >= queue.size), queue);
+        }
+        let mut sections = sections(admin, &queues, &admin.processes()?)?;
         let failures = recent_failures(admin).iter().map(|job| rows::failure(job, None)).collect();
-        sections.push(Section { name: "recent failures", columns: rows::FAILURES, rows: failures });
+        sections.push(Section { name: "failures", columns: rows::FAILURES, rows: failures });
         sections.retain(|section| !section.rows.is_empty() || matches!(section.name, "queues" | "processes"));
         self.sections = sections;
         self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
@@ -75,7 +80,8 @@ impl View {
             Some(trouble) => styled("1;31", &format!("stale: {trouble}")),
         }];
         let totals = Vec::from_iter(self.samples.last().map(rows::totals));
-        lines.extend(table::lines(rows::TOTALS, &totals, now, None).iter().map(|line| styled("", line)));
+        lines
+            .extend(table::lines(rows::TOTALS, &totals, now, None, None).iter().map(|line| styled("", line)));
         for (title, colour, values) in [
             ("processed/s", "32", self.rates(|stats| stats.processed)),
             ("failed/s", "31", self.rates(|stats| stats.failed)),
@@ -87,14 +93,12 @@ impl View {
         }
         for (section, shown) in self.sections.iter().zip(self.shares(height.saturating_sub(lines.len()))) {
             let Section { name, columns, rows } = section;
-            let count =
-                if shown < rows.len() { format!("{shown} of {}", rows.len()) } else { shown.to_string() };
-            lines.push(styled("1;7", &format!("{:width$}", format!("{name} ({count})"))));
-            let table =
-                if shown == 0 { Vec::new() } else { table::lines(columns, &rows[..shown], now, Some(width)) };
-            lines.extend(
-                table.iter().enumerate().map(|(row, line)| styled(if row == 0 { "2" } else { "" }, line)),
-            );
+            let of = if shown < rows.len() { format!("{shown} of ") } else { String::new() };
+            let caption = format!("{} ({of}{})", name.to_ascii_uppercase(), rows.len());
+            let table = table::lines(columns, &rows[..shown], now, Some(width), Some(&caption));
+            let titles = if shown == 0 { &caption } else { &table[0] };
+            lines.push(styled("7", &format!("{titles:width$}")));
+            lines.extend(table[1..].iter().map(|line| styled("", line)));
         }
         lines
     }
@@ -116,11 +120,9 @@ impl View {
         let mut shares = vec![0; self.sections.len()];
         let mut room = height.saturating_sub(shares.len());
         for turn in 0..height {
-            // The first row brings the titles with it.
-            let cost = if turn == 0 { 2 } else { 1 };
             for (share, section) in shares.iter_mut().zip(&self.sections) {
-                if *share == turn && turn < section.rows.len() && room >= cost {
-                    (*share, room) = (turn + 1, room - cost);
+                if turn < section.rows.len() && room > 0 {
+                    (*share, room) = (turn + 1, room - 1);
                 }
             }
         }

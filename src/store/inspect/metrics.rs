@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::store::{BUCKETS, Store};
 
 const MINUTE: u64 = 60;
@@ -74,11 +74,13 @@ impl Store {
     pub(crate) fn history(&self, days: u32) -> Result<Vec<Period>> {
         let starts =
             self.starts(Duration::from_secs(u64::from(days) * DAY), DAY, 5 * 365 * DAY, "five years")?;
-        let look = |start: &Moment| {
-            ["processed", "failed"]
-                .map(|name| Command::new(&[&"GET", &self.keys.daily_stat(name, start.date())]))
-        };
-        let mut replies = self.ask(&Vec::from_iter(starts.iter().flat_map(look)))?;
+        let (keys, mut reads) = (&self.keys, self.reads());
+        for date in starts.iter().map(|start| start.date()) {
+            reads
+                .add(&[&"GET", &keys.daily_stat("processed", date)])
+                .add(&[&"GET", &keys.daily_stat("failed", date)]);
+        }
+        let mut replies = reads.send()?;
         let period = |start: Moment| {
             let (processed, failed, length) = (replies.count(), replies.count(), Duration::from_secs(DAY));
             Period { start: start.into(), length, processed, failed, mean: None }
@@ -116,11 +118,13 @@ impl Store {
     }
 
     pub(crate) fn histogram(&self, class: &str, span: Duration) -> Result<Vec<Bucket>> {
-        let starts = self.starts(span, MINUTE, 8 * HOUR, "8 hours")?;
-        let look = |start: &Moment| Command::new(&[&"GET", &self.keys.histogram(class, *start)]);
+        let mut reads = self.reads();
+        for start in self.starts(span, MINUTE, 8 * HOUR, "8 hours")? {
+            reads.add(&[&"GET", &self.keys.histogram(class, start)]);
+        }
         let ends = BUCKETS.iter().map(|&millis| Some(Duration::from_millis(millis.into())));
         let mut buckets: Vec<_> = ends.chain([None]).map(|below| Bucket { below, count: 0 }).collect();
-        for minute in self.ask(&Vec::from_iter(starts.iter().map(look)))?.0 {
+        for minute in reads.send()?.0 {
             for (bucket, count) in buckets.iter_mut().zip(minute.bytes().as_chunks().0) {
                 bucket.count += u64::from(u16::from_be_bytes(*count));
             }
@@ -132,15 +136,12 @@ impl Store {
     fn each_period(&self, span: Duration, visit: &mut dyn FnMut(Moment, Duration, Reply)) -> Result<()> {
         let step = if span.as_secs() <= 8 * HOUR { MINUTE } else { 10 * MINUTE };
         for starts in self.starts(span, step, 72 * HOUR, "3 days")?.chunks(30) {
-            let look = |start: &Moment| {
-                let key = self.keys.metrics(*start);
-                Command::new(&[&"HGETALL", &&key[..key.len() - usize::from(step > MINUTE)]])
-            };
-            let hashes = self.ask(&Vec::from_iter(starts.iter().map(look)))?.0;
-            starts
-                .iter()
-                .zip(hashes)
-                .for_each(|(start, hash)| visit(*start, Duration::from_secs(step), hash));
+            let mut reads = self.reads();
+            for key in starts.iter().map(|start| self.keys.metrics(*start)) {
+                reads.add(&[&"HGETALL", &&key[..key.len() - usize::from(step > MINUTE)]]);
+            }
+            let mut hashes = reads.send()?;
+            starts.iter().for_each(|start| visit(*start, Duration::from_secs(step), hashes.next()));
         }
         Ok(())
     }

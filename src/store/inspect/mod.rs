@@ -34,28 +34,47 @@ impl Store {
         Ok(self.clock.now())
     }
 
-    /// Sends reads, many to a round trip. A key of the wrong type must not hide all the others
-    /// from someone who came to find out what is wrong, so it reads as empty.
-    fn ask(&self, commands: &[Command]) -> Result<Replies> {
+    fn reads(&self) -> Reads<'_> {
+        Reads { store: self, commands: Vec::new() }
+    }
+}
+
+/// Commands that change nothing, to be sent many to a round trip.
+struct Reads<'a> {
+    store: &'a Store,
+    commands: Vec<Command>,
+}
+
+impl Reads<'_> {
+    fn add(&mut self, words: &[&dyn Word]) -> &mut Self {
+        self.commands.push(Command::new(words));
+        self
+    }
+
+    /// A key of the wrong type must not hide all the others from someone who came to find out what
+    /// is wrong, so it reads as empty.
+    fn send(&mut self) -> Result<Replies> {
         let mut replies = Vec::new();
-        for commands in commands.chunks(500) {
-            replies.extend(self.with(|connection| {
-                let accepted = connection.pipeline(commands)?.into_iter().map(|reply| match reply {
-                    Reply::Error(ref said) if said.starts_with("WRONGTYPE") => Ok(reply),
-                    reply => connection.accept(reply),
-                });
-                accepted.collect::<Result<Vec<_>>>()
-            })?);
+        for commands in std::mem::take(&mut self.commands).chunks(500) {
+            let answered = self.store.with(|connection| {
+                let answers = connection.pipeline(commands)?;
+                let is_refusal =
+                    |reply: &&Reply| matches!(reply, Reply::Error(said) if !said.starts_with("WRONGTYPE"));
+                connection.accept(answers.iter().find(is_refusal).cloned().unwrap_or_default())?;
+                Ok(Reply::Array(answers))
+            });
+            replies.extend(answered?.into_items());
         }
         Ok(Replies(replies.into_iter()))
     }
 
-    fn ask_one(&self, words: &[&dyn Word]) -> Result<Reply> {
-        Ok(self.ask(&[Command::new(words)])?.next())
+    /// The reply to a lone command.
+    fn one(&mut self, words: &[&dyn Word]) -> Result<Reply> {
+        Ok(self.add(words).send()?.next())
     }
 }
 
-/// The replies to `ask`, in order.
+/// The replies to reads, in order.
 struct Replies(std::vec::IntoIter<Reply>);
 
 impl Replies {

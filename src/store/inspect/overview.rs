@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{Place, Record, sorted};
+use super::{Place, Reads, Record, sorted};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Format;
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::store::Store;
 
 /// The totals at one moment.
@@ -58,13 +58,15 @@ impl Store {
     pub(crate) fn stats(&self) -> Result<Stats> {
         let (keys, is_resque) = (&self.keys, self.keys.format == Format::Resque);
         let (queues, holders) = (self.queues()?, self.holders()?);
-        let counters = [keys.stat("processed"), keys.stat("failed"), keys.expired()];
-        let mut commands = Vec::from(counters.map(|key| Command::new(&[&"GET", &key])));
-        commands
-            .extend([keys.schedule(), keys.retry(), keys.dead()].map(|key| Command::new(&[&"ZCARD", &key])));
-        commands.push(Command::new(&[&"LLEN", &keys.failed()]));
-        commands.extend(holders.iter().map(|worker| Command::new(&[&"HLEN", &keys.held(worker)])));
-        let mut replies = self.ask(&commands)?;
+        let mut reads = self.reads();
+        reads.add(&[&"GET", &keys.stat("processed")]).add(&[&"GET", &keys.stat("failed")]);
+        reads
+            .add(&[&"GET", &keys.expired()])
+            .add(&[&"ZCARD", &keys.schedule()])
+            .add(&[&"ZCARD", &keys.retry()]);
+        reads.add(&[&"ZCARD", &keys.dead()]).add(&[&"LLEN", &keys.failed()]);
+        holders.iter().for_each(|worker| _ = reads.add(&[&"HLEN", &keys.held(worker)]));
+        let mut replies = reads.send()?;
         let [processed, failed, expired, scheduled, retries, dead, failures] =
             [(); 7].map(|()| replies.count());
         Ok(Stats {
@@ -85,16 +87,18 @@ impl Store {
     /// A paused queue is among them even if it has never had a job.
     pub(super) fn queues(&self) -> Result<Vec<QueueStatus>> {
         let (keys, is_resque) = (&self.keys, self.keys.format == Format::Resque);
-        let sets = [keys.queues(), keys.paused()].map(|key| Command::new(&[&"SMEMBERS", &key]));
-        let mut replies = self.ask(&[&sets[..], &[Command::new(&[&"GET", &keys.pause_all()])]].concat())?;
+        let mut reads = self.reads();
+        reads.add(&[&"SMEMBERS", &keys.queues()]).add(&[&"SMEMBERS", &keys.paused()]);
+        let mut replies = reads.add(&[&"GET", &keys.pause_all()]).send()?;
         let (known, paused) = (replies.next().into_texts(), replies.next().into_texts());
         let all_paused = is_resque && replies.next().text().trim().eq_ignore_ascii_case("true");
         let names = sorted([&known[..], &paused].concat());
 
         let front = if is_resque { 0 } else { -1 };
-        let look = |key| [Command::new(&[&"LLEN", &key]), Command::new(&[&"LINDEX", &key, &front])];
-        let mut replies =
-            self.ask(&Vec::from_iter(names.iter().map(|name| keys.queue(name)).flat_map(look)))?;
+        for key in names.iter().map(|name| keys.queue(name)) {
+            reads.add(&[&"LLEN", &key]).add(&[&"LINDEX", &key, &front]);
+        }
+        let mut replies = reads.send()?;
         let now = self.read_clock()?;
         let status = |name: String| {
             let (size, next) = (replies.count(), replies.next());
@@ -108,17 +112,15 @@ impl Store {
 
     /// resque-scheduler keeps no total, so each second's list is asked.
     fn count_delayed(&self) -> Result<u64> {
-        let (mut total, mut commands) = (0, Vec::new());
-        let mut add_up = |commands: &mut Vec<Command>| {
-            let mut replies = self.ask(commands)?;
-            total += commands.drain(..).map(|_| replies.count()).sum::<u64>();
+        let (mut total, mut reads) = (0, self.reads());
+        let mut add_up = |reads: &mut Reads| {
+            total += reads.send()?.0.map(|length| length.integer() as u64).sum::<u64>();
             Ok(true)
         };
         self.delayed_shelves(false, &mut |shelf| {
-            commands.push(Command::new(&[&"LLEN", &shelf.key]));
-            if commands.len() < 500 { Ok(true) } else { add_up(&mut commands) }
+            if reads.add(&[&"LLEN", &shelf.key]).commands.len() < 500 { Ok(true) } else { add_up(&mut reads) }
         })?;
-        add_up(&mut commands).map(|_| total)
+        add_up(&mut reads).map(|_| total)
     }
 
     /// False if it was so already.

@@ -7,7 +7,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Format;
 use crate::json::Raw;
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::store::{Moves, Store};
 
 /// One worker process, as of its last heartbeat.
@@ -43,35 +43,28 @@ pub struct Process {
 impl Store {
     pub(crate) fn processes(&self) -> Result<Vec<Process>> {
         let keys = &self.keys;
-        let ids = sorted(self.ask_one(&[&"SMEMBERS", &keys.processes()])?.into_texts());
-        let look = |id: &String| {
-            let fields = Command::new(&[
-                &"HMGET",
-                &keys.process(id),
-                &"info",
-                &"beat",
-                &"quiet",
-                &"rss",
-                &"concurrency",
-            ]);
-            let [work, old_work] = keys.work(id).map(|key| Command::new(&[&"HVALS", &key]));
-            [fields, work, old_work]
-        };
-        let mut replies = self.ask(&Vec::from_iter(ids.iter().flat_map(look)))?;
+        let ids = sorted(self.reads().one(&[&"SMEMBERS", &keys.processes()])?.into_texts());
+        let mut reads = self.reads();
+        for id in &ids {
+            let [work, old_work] = keys.work(id);
+            reads.add(&[&"HMGET", &keys.process(id), &"info", &"beat", &"quiet", &"rss", &"concurrency"]);
+            reads.add(&[&"HVALS", &work]).add(&[&"HVALS", &old_work]);
+        }
+        let mut replies = reads.send()?;
         let mut processes: Vec<_> = ids.into_iter().filter_map(|id| from_sidekiq(id, &mut replies)).collect();
         if keys.format == Format::Sidekiq {
             return Ok(processes);
         }
 
         // stdq's workers are among Resque's too, with less to tell.
-        let mut ids = sorted(self.ask_one(&[&"SMEMBERS", &keys.workers()])?.into_texts());
+        let mut ids = sorted(self.reads().one(&[&"SMEMBERS", &keys.workers()])?.into_texts());
         let holders = self.holders()?;
         ids.retain(|id| !holders.contains(id) && processes.iter().all(|process| process.id != *id));
-        let look = |id: &String| {
-            let records = Command::new(&[&"MGET", &keys.worker(id), &keys.worker_started(id)]);
-            [records, Command::new(&[&"HGET", &keys.worker_heartbeats(), id])]
-        };
-        let mut replies = self.ask(&Vec::from_iter(ids.iter().flat_map(look)))?;
+        for id in &ids {
+            reads.add(&[&"MGET", &keys.worker(id), &keys.worker_started(id)]);
+            reads.add(&[&"HGET", &keys.worker_heartbeats(), id]);
+        }
+        let mut replies = reads.send()?;
         processes.extend(ids.into_iter().map(|id| from_resque(id, &mut replies)));
         Ok(processes)
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::shelf::{Shape, Shelf};
 use super::{Place, Record};
 use crate::error::Result;
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::store::Store;
 
 /// Sizes are unknown before the first read, so it is small.
@@ -154,8 +154,9 @@ impl Store {
     /// An item's distance from one end of a list.
     fn search(&self, key: &str, from_left: bool, bytes: &[u8]) -> Result<Option<usize>> {
         let rank = if from_left { 1 } else { -1 };
-        let search = Command::new(&[&"LPOS", &key, &bytes, &"RANK", &rank, &"MAXLEN", &(2 * SEARCH_DEPTH)]);
-        let mut replies = self.ask(&[search, Command::new(&[&"LLEN", &key])])?;
+        let mut reads = self.reads();
+        reads.add(&[&"LPOS", &key, &bytes, &"RANK", &rank, &"MAXLEN", &(2 * SEARCH_DEPTH)]);
+        let mut replies = reads.add(&[&"LLEN", &key]).send()?;
         let Reply::Integer(index) = replies.next() else { return Ok(None) };
         Ok(Some(if from_left { index } else { (replies.next().integer() - 1 - index).max(0) } as usize))
     }

@@ -100,7 +100,7 @@ impl Store {
     }
 
     pub(super) fn holders(&self) -> Result<Vec<String>> {
-        Ok(super::sorted(self.ask_one(&[&"ZRANGE", &self.keys.leases(), &0, &-1])?.into_texts()))
+        Ok(super::sorted(self.reads().one(&[&"ZRANGE", &self.keys.leases(), &0, &-1])?.into_texts()))
     }
 
     /// In the order that jobs travel, so that a job that moves on meanwhile is still met.

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::sorted;
 use crate::error::Result;
 use crate::job::{BatchStatus, Claim};
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::store::{Keys, Store};
 
 /// A limit under which jobs run or wait.
@@ -37,7 +36,7 @@ pub struct LockStatus {
 
 impl Store {
     pub(crate) fn limits(&self) -> Result<Vec<LimitStatus>> {
-        let members = self.ask_one(&[&"ZRANGE", &self.keys.limits(), &0, &-1])?.into_items();
+        let members = self.reads().one(&[&"ZRANGE", &self.keys.limits(), &0, &-1])?.into_items();
         let mut limits = Vec::<LimitStatus>::new();
         for claim in members.filter_map(|member| Claim::parse(member.text())) {
             // While a new count is being deployed, one limit is there twice.
@@ -46,12 +45,12 @@ impl Store {
                 limits.insert(position, LimitStatus { id, count: claim.count, used: 0, waiting: 0 });
             }
         }
-        let now = self.clock.now();
-        let look = |limit: &LimitStatus| {
-            let used = Command::new(&[&"ZCOUNT", &self.keys.slots(&limit.id), &now, &"inf"]);
-            [used, Command::new(&[&"ZCARD", &self.keys.waiting(&limit.id)])]
-        };
-        let mut replies = self.ask(&Vec::from_iter(limits.iter().flat_map(look)))?;
+        let mut reads = self.reads();
+        for LimitStatus { id, .. } in &limits {
+            reads.add(&[&"ZCOUNT", &self.keys.slots(id), &self.clock.now(), &"inf"]);
+            reads.add(&[&"ZCARD", &self.keys.waiting(id)]);
+        }
+        let mut replies = reads.send()?;
         for limit in &mut limits {
             (limit.used, limit.waiting) = (replies.count(), replies.count());
         }
@@ -61,7 +60,7 @@ impl Store {
     /// Those that expire last come first, which puts the unfinished before those that succeeded.
     pub(crate) fn batches(&self, skip: usize, count: usize) -> Result<Vec<BatchStatus>> {
         let (now, count) = (self.clock.now(), count.min(u32::MAX as usize));
-        let ids = self.ask_one(&[
+        let ids = self.reads().one(&[
             &"ZREVRANGEBYSCORE",
             &self.keys.batches(),
             &"inf",
@@ -81,9 +80,9 @@ impl Store {
         loop {
             let [next, keys] =
                 self.call(&[&"SCAN", &cursor, &"MATCH", &pattern, &"COUNT", &1000])?.into_parts();
-            let keys = sorted(keys.into_texts());
-            let look = |key: &String| ["GET", "PTTL"].map(|command| Command::new(&[&command, key]));
-            let mut replies = self.ask(&Vec::from_iter(keys.iter().flat_map(look)))?;
+            let (keys, mut reads) = (keys.into_texts(), self.reads());
+            keys.iter().for_each(|key| _ = reads.add(&[&"GET", key]).add(&[&"PTTL", key]));
+            let mut replies = reads.send()?;
             for key in &keys {
                 let (jid, ttl) = (replies.next().text().to_owned(), Duration::from_millis(replies.count()));
                 let name = key.strip_prefix(&prefix).unwrap_or_default().to_owned();

@@ -64,12 +64,12 @@ fn it_follows_the_counts_and_the_terminals_size() {
         ["SADD".to_owned(), "queues".to_owned()].into_iter().chain((10..22).map(|n| format!("q{n}"))),
     ));
     let terminal = Terminal::with_top(&redis);
-    assert!(terminal.await_text("\\u001b[2J").contains("queues (12)"));
+    assert!(terminal.await_text("\\u001b[2J").contains("QUEUES (12)"));
     run(&redis, "push A -q q10");
     terminal.await_text("▁█");
 
     terminal.tmux(&["resize-window", "-x", "50", "-y", "16"]);
-    let small = terminal.await_text("queues (4 of 12)");
+    let small = terminal.await_text("QUEUES (6 of 12)");
     assert!(small.starts_with("stdq top") && small.lines().next().unwrap().ends_with('…'), "{small}");
     terminal.tmux(&["send-keys", "q"]);
     terminal.await_text("restored");
@@ -79,7 +79,7 @@ fn it_follows_the_counts_and_the_terminals_size() {
 fn ctrl_c_restores_the_terminal_even_while_redis_hangs() {
     let redis = Redis::start();
     let terminal = Terminal::with_top(&redis);
-    terminal.await_text("processes (0)");
+    terminal.await_text("PROCESSES (0)");
     redis.signal("STOP");
     terminal.tmux(&["send-keys", "C-c"]);
     terminal.assert_restored();
@@ -89,7 +89,7 @@ fn ctrl_c_restores_the_terminal_even_while_redis_hangs() {
 fn it_outlasts_an_outage_and_term_restores_the_terminal() {
     let mut redis = Redis::start();
     let terminal = Terminal::with_top(&redis);
-    terminal.await_text("processes (0)");
+    terminal.await_text("PROCESSES (0)");
     redis.kill();
     terminal.await_text("stale: ");
     redis.restart();

@@ -18,7 +18,7 @@ fn endless() -> (Handlers<mpsc::Sender<u32>>, mpsc::Receiver<u32>) {
     let handlers = Handlers::new(sender).on(&ENDLESS, |left, cx, number| {
         for step in 0u64.. {
             let _ = cx.save_cursor(step);
-            cx.checkpoint().inspect_err(|_| drop(left.send(number)))?;
+            cx.checkpoint().inspect_err(|_| _ = left.send(number))?;
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
