@@ -11,4 +11,6 @@ mod features;
 mod peers;
 mod process;
 mod reliability;
+mod tidy;
+mod upgrade;
 mod web;
