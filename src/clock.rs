@@ -30,13 +30,13 @@ impl Moment {
 
     /// Reads a sorted set's score, which is always in seconds.
     pub(crate) fn from_score(text: &str) -> Option<Self> {
-        text.parse().ok().map(|seconds: f64| Self::from_micros((seconds * 1e6) as i64))
+        millionths(text).map(Self::from_micros)
     }
 
     /// Reads a payload's timestamp: seconds, or Sidekiq 8's milliseconds, told apart by magnitude.
     pub(crate) fn from_stamp(text: &str) -> Option<Self> {
-        let number: f64 = text.parse().ok()?;
-        Some(Self::from_micros((number * if number < 1e11 { 1e6 } else { 1e3 }) as i64))
+        let number = millionths(text)?;
+        Some(Self::from_micros(if number < 100_000_000_000 * MICROS { number } else { number / 1000 }))
     }
 
     /// What `parse` reads, for error messages.
@@ -211,16 +211,36 @@ impl fmt::Display for Seconds {
 /// Reads a span such as `90`, `1.5s`, `250ms`, `5m`, `2h` or `7d`, of at most a century.
 pub(crate) fn parse_span(text: &str) -> Option<Duration> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = match &text[number.len()..] {
-        "ms" => 0.001,
-        "" | "s" => 1.0,
-        "m" => 60.0,
-        "h" => 3600.0,
-        "d" => 86_400.0,
+    let unit_millis = match &text[number.len()..] {
+        "ms" => 1,
+        "" | "s" => 1000,
+        "m" => 60_000,
+        "h" => 3_600_000,
+        "d" => 1000 * DAY,
         _ => return None,
     };
-    let seconds = number.trim_end().parse::<f64>().ok()? * unit;
-    (0.0..3.2e9).contains(&seconds).then(|| Duration::from_micros((seconds * 1e6 + 0.5) as u64))
+    let micros = millionths(number.trim_end())?.checked_mul(unit_millis)? / 1000;
+    (0..36_525 * DAY * MICROS).contains(&micros).then(|| Duration::from_micros(micros as u64))
+}
+
+/// Reads a decimal number such as `-1.5`, `2e9` or `inf` in millionths, saturating. Unlike a float
+/// it is exact, and it keeps 20 KB of float parsing out of the binary.
+pub(crate) fn millionths(text: &str) -> Option<i64> {
+    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    if text == "inf" {
+        return Some(sign * i64::MAX);
+    }
+    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut digits = whole.bytes().chain(fraction.bytes());
+    if whole.len() + fraction.len() == 0 || !digits.clone().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let places = whole.len() as i64 + i64::from(exponent.parse::<i16>().ok()?) + 6;
+    let append = |number: i64, _| {
+        number.saturating_mul(10).saturating_add((digits.next().unwrap_or(b'0') - b'0').into())
+    };
+    Some(sign * (0..places).fold(0, append))
 }
 
 #[cfg(test)]
@@ -267,6 +287,17 @@ mod tests {
                 false => Date { year: year + month / 12, month: month % 12 + 1, day: 1 },
             };
         }
+    }
+
+    #[test]
+    fn decimals_are_read_exactly() {
+        for (text, number) in
+            [("1798220362.1659141", 1_798_220_362_165_914), ("-.5", -500_000), ("25e-3", 25_000)]
+        {
+            assert_eq!(millionths(text), Some(number));
+        }
+        assert_eq!((millionths("1e+300"), millionths("1e-300")), (Some(i64::MAX), Some(0)));
+        assert_eq!(["", ".", "1.2.3", "1e", "--1", "true"].map(millionths), [None; 6]);
     }
 
     #[test]

@@ -4,9 +4,13 @@ use std::fmt;
 
 /// What went wrong, as one line that names the action and its cause. It never holds a password.
 #[derive(Clone, Debug)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+/// Boxed, so that a `Result` fits a register. That saves code at every `?`.
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
-    message: Box<str>,
+    message: String,
 }
 
 /// What a caller can conclude from an [`Error`].
@@ -29,11 +33,11 @@ pub enum ErrorKind {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
-        Self { kind, message: message.into() }
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into() }))
     }
 
-    pub(crate) fn invalid(message: impl Into<Box<str>>) -> Self {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 
@@ -44,18 +48,18 @@ impl Error {
 
     /// Says where it happened, in front of the cause.
     pub(crate) fn within(self, context: &dyn fmt::Display) -> Self {
-        Self::new(self.kind, format!("{context}: {self}"))
+        Self::new(self.0.kind, format!("{context}: {self}"))
     }
 
     /// The sort of error.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 

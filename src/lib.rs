@@ -102,6 +102,7 @@ impl Worker {
 
 /// Compiles and runs the manual's examples.
 #[cfg(all(doctest, feature = "cli", feature = "cron", feature = "process"))]
+#[doc = include_str!("../docs/cron.md")]
 #[doc = include_str!("../docs/features.md")]
 #[doc = include_str!("../docs/rust.md")]
 struct Manual;

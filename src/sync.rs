@@ -75,3 +75,26 @@ impl Bell {
         heard
     }
 }
+
+/// Carries messages from many threads to one. `mpsc` would do, at 15 KB more.
+pub(crate) struct Channel<T> {
+    messages: Mutex<Vec<T>>,
+    bell: Bell,
+}
+
+impl<T> Channel<T> {
+    pub(crate) fn new() -> Self {
+        Self { messages: Mutex::default(), bell: Bell::default() }
+    }
+
+    pub(crate) fn send(&self, message: T) {
+        lock(&self.messages).push(message);
+        self.bell.ring();
+    }
+
+    /// Waits for a message, and takes all that have come.
+    pub(crate) fn receive(&self, timeout: Duration) -> Vec<T> {
+        self.bell.wait(timeout);
+        std::mem::take(&mut lock(&self.messages))
+    }
+}

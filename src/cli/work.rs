@@ -4,6 +4,7 @@ use super::call::{Call, from_env};
 use super::flags::Flag;
 use super::setting::Setting;
 use super::{Command, jobs};
+use crate::clock::millionths;
 use crate::error::{Error, Result};
 use crate::job::Format;
 use crate::log::{LogFormat, LogLevel};
@@ -121,7 +122,7 @@ fn queues(call: &Call, format: Format) -> Result<Vec<Queue>> {
             let is_weight = index > 0 && word.starts_with(|c: char| c.is_ascii_digit() || c == '-');
             match (queues.last_mut(), word.parse()) {
                 (Some(queue), Ok(weight)) if is_weight => queue.weight = weight,
-                _ if word.is_empty() || (is_weight && word.parse::<f64>().is_ok()) => {
+                _ if word.is_empty() || (is_weight && millionths(word).is_some()) => {
                     return Err(list.expected("a name, or a name and a whole weight such as critical,3"));
                 }
                 _ => queues.push(Queue { name: word.into(), weight: 0 }),

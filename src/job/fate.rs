@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 use std::time::Duration;
 
 use super::{Backoff, Draft, Failure, Format, Options, Payload, Retry, Verdict, field};
-use crate::clock::Moment;
+use crate::clock::{Moment, millionths};
 use crate::json::Value;
 use crate::random;
 
@@ -90,15 +90,17 @@ impl Attempt<'_> {
     /// The payload's own rules come first, then the handler's, then the format's.
     fn place_after_failure(&self, retries: u32) -> Option<Place> {
         let is_false = |name| self.payload.get(name).is_some_and(|raw| raw.text() == "false");
-        let count = self.payload.number("retry").map(|count: f64| Retry::Times(count as u32));
+        // Ruby may write either with a fraction.
+        let number =
+            |name| Some(Duration::from_micros(millionths(self.payload.get(name)?.text())?.max(0) as u64));
+        let count = number("retry").map(|count| Retry::Times(count.as_secs().try_into().unwrap_or(u32::MAX)));
         let allowed = match is_false("retry").then_some(Retry::Discard).or(count).or(self.options.retry) {
             Some(Retry::Discard) => return None,
             Some(Retry::Times(count)) => count,
             None if self.format == Format::Resque => 0,
             None => 25,
         };
-        let retry_for = self.payload.number("retry_for").and_then(|s| Duration::try_from_secs_f64(s).ok());
-        let may_retry = match retry_for.or(self.options.retry_for) {
+        let may_retry = match number("retry_for").or(self.options.retry_for) {
             Some(span) => self.now <= self.payload.moment("failed_at").unwrap_or(self.now) + span,
             None => retries < allowed,
         };

@@ -75,19 +75,9 @@ impl Bench<'_> {
     pub(crate) fn clear(&self, with_load: bool) -> Result<()> {
         let keys = &self.0.keys;
         let (queues, shelf) = (keys.queues(), keys.queue(SHELF));
-        let whole = [keys.retry(), keys.dead(), keys.failed(), keys.processes(), keys.workers()];
-        let starts = [
-            keys.queue(QUEUE),
-            keys.stat(""),
-            keys.layout().replace("layout", ""),
-            keys.worker(""),
-            keys.worker_heartbeats(),
-            keys.process(&(sys::host::name() + ":")),
-            keys.process("j|"),
-            keys.process("h|"),
-        ];
+        let (queue, host) = (keys.queue(QUEUE), sys::host::name());
         for key in self.0.call(&[&"KEYS", &"*"])?.into_texts() {
-            let is_ours = whole.contains(&key) || starts.iter().any(|start| key.starts_with(start));
+            let is_ours = key.starts_with(&queue) || keys.is_left_by_workers(&key, &host);
             if is_ours && (with_load || key != shelf) {
                 self.0.call(&[&"DEL", &key])?;
             }

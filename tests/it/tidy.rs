@@ -33,7 +33,8 @@ fn read(path: &str) -> String {
 /// The paths of the files under a folder that end in one of `endings`.
 fn files(folder: &str, endings: &[&str]) -> Vec<String> {
     let mut found = Vec::new();
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap().map(Result::unwrap) {
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap().map(Result::unwrap)
+    {
         let path = format!("{folder}/{}", entry.file_name().to_str().unwrap());
         if entry.path().is_dir() && entry.file_name() != "target" {
             found.extend(files(&path, endings));
@@ -48,7 +49,10 @@ fn files(folder: &str, endings: &[&str]) -> Vec<String> {
 fn code(path: &str) -> Vec<String> {
     let text = read(path);
     let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines().map(str::trim);
-    lines.filter(|line| !(line.is_empty() || line.starts_with("//") || line.starts_with("--"))).map(String::from).collect()
+    lines
+        .filter(|line| !(line.is_empty() || line.starts_with("//") || line.starts_with("--")))
+        .map(String::from)
+        .collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -70,7 +74,10 @@ fn rows(title: &str) -> Vec<Vec<String>> {
 fn no_lock_file_names_another_crate() {
     for path in ["Cargo.lock", "fuzz/Cargo.lock"] {
         let lock = read(path);
-        assert!(lock.lines().filter(|line| line.starts_with("name")).all(|line| line.contains("\"stdq")), "{path}");
+        assert!(
+            lock.lines().filter(|line| line.starts_with("name")).all(|line| line.contains("\"stdq")),
+            "{path}"
+        );
         assert!(!lock.contains("source ="), "{path}");
     }
     assert!(!read("Cargo.toml").contains("dependencies") && files(".", &["/build.rs"]).is_empty());
@@ -79,12 +86,17 @@ fn no_lock_file_names_another_crate() {
 #[test]
 fn each_module_uses_only_those_above_it() {
     let rank = |name: &str| ORDER.iter().position(|group| group.contains(&name));
-    for path in files("src", &[".rs"]).iter().filter(|path| !["src/lib.rs", "src/main.rs"].contains(&&path[..])) {
-        let own = rank(words(path).nth(1).unwrap()).unwrap_or_else(|| panic!("{path} has no place in the order"));
+    for path in
+        files("src", &[".rs"]).iter().filter(|path| !["src/lib.rs", "src/main.rs"].contains(&&path[..]))
+    {
+        let own =
+            rank(words(path).nth(1).unwrap()).unwrap_or_else(|| panic!("{path} has no place in the order"));
         // Exported macros spell their paths `$crate`, for other crates to follow.
         let text = code(path).join("\n").replace("$crate", "");
         for rest in text.split("crate::").skip(1) {
-            let names = rest.strip_prefix('{').map_or(words(rest).next().unwrap(), |list| list.split('}').next().unwrap());
+            let names = rest
+                .strip_prefix('{')
+                .map_or(words(rest).next().unwrap(), |list| list.split('}').next().unwrap());
             for name in words(names).filter(|name| !name.starts_with("json")) {
                 assert!(rank(name).is_some_and(|used| used <= own), "{path} uses crate::{name}");
             }
@@ -98,11 +110,15 @@ fn unsafe_code_is_only_in_sys_and_every_block_and_symbol_is_listed() {
     for path in ["src", "docs"].iter().flat_map(|folder| files(folder, &[".rs"])) {
         let text = code(&path).join("\n");
         assert!(path.starts_with("src/sys/") || words(&text).all(|word| word != "unsafe"), "{path}");
-        for declarations in text.split("unsafe extern \"C\" {").skip(1).map(|rest| rest.split("\n}").next().unwrap()) {
+        for declarations in
+            text.split("unsafe extern \"C\" {").skip(1).map(|rest| rest.split("\n}").next().unwrap())
+        {
             let names = ["fn ", "static "].iter().flat_map(|keyword| declarations.split(keyword).skip(1));
             symbols.extend(names.map(|rest| words(rest).find(|word| *word != "mut").unwrap().to_owned()));
         }
-        blocks.extend(Some(text.matches("unsafe {").count()).filter(|&count| count > 0).map(|count| (path, count)));
+        blocks.extend(
+            Some(text.matches("unsafe {").count()).filter(|&count| count > 0).map(|count| (path, count)),
+        );
     }
     let rows = rows("libc");
     assert_eq!(symbols, rows.iter().flat_map(|row| words(&row[2]).map(String::from)).collect());
@@ -118,7 +134,10 @@ fn every_redis_command_is_listed() {
     let source = source.flat_map(|path| code(&path)).collect::<Vec<_>>().join("\n");
     let listed = section("Redis");
     let listed = listed.split("```").nth(1).unwrap();
-    assert_eq!(BTreeSet::from_iter(source.split(['"', '\'']).filter(is_command)), words(listed).filter(is_command).collect());
+    assert_eq!(
+        BTreeSet::from_iter(source.split(['"', '\'']).filter(is_command)),
+        words(listed).filter(is_command).collect()
+    );
 }
 
 #[test]
@@ -126,9 +145,14 @@ fn every_system_path_and_environment_variable_is_listed() {
     let page = read("DEPENDENCIES.md");
     for path in files("src", &[".rs"]) {
         let text = code(&path).join("\n");
-        let paths = ["/proc", "/dev", "/usr", "/etc", "/sys", "/tmp"].into_iter().filter(|top| text.contains(&format!("\"{top}/")));
+        let paths = ["/proc", "/dev", "/usr", "/etc", "/sys", "/tmp"]
+            .into_iter()
+            .filter(|top| text.contains(&format!("\"{top}/")));
         let readers = ["var(\"", "var_os(\"", ".env(\"", "from_env(\""];
-        let variables = readers.iter().flat_map(|reader| text.split(reader).skip(1)).filter_map(|rest| words(rest).next());
+        let variables = readers
+            .iter()
+            .flat_map(|reader| text.split(reader).skip(1))
+            .filter_map(|rest| words(rest).next());
         for name in paths.chain(variables) {
             assert!(page.contains(&format!("`{name}")), "{name}, in {path}");
         }
@@ -144,7 +168,8 @@ fn the_lines_of_code_are_listed_to_within_a_twentieth() {
             "core" => !rows.iter().any(|other| is_in(path, &other[0])),
             part => is_in(path, part),
         };
-        let counted: usize = files("src", &[".rs", ".lua"]).iter().filter(belongs).map(|path| code(path).len()).sum();
+        let counted: usize =
+            files("src", &[".rs", ".lua"]).iter().filter(belongs).map(|path| code(path).len()).sum();
         let listed: usize = row[1].replace(',', "").parse().unwrap();
         assert!(counted.abs_diff(listed) <= counted / 20, "{} has {counted} lines", row[0]);
     }
@@ -152,7 +177,8 @@ fn the_lines_of_code_are_listed_to_within_a_twentieth() {
 
 #[test]
 fn the_manual_has_every_flag_and_its_links_lead_somewhere() {
-    let pages = [vec!["./README.md".to_owned(), "./DEPENDENCIES.md".to_owned()], files("docs", &[".md"])].concat();
+    let pages =
+        [vec!["./README.md".to_owned(), "./DEPENDENCIES.md".to_owned()], files("docs", &[".md"])].concat();
     for page in &pages {
         let text = read(page);
         for link in text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {

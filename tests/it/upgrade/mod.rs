@@ -56,19 +56,41 @@ fn layout_1_opens_whole() {
     let redis = load(include_str!("layout-1.jsonl"));
     redis.folder.write("gate", "");
     let unique = stdq::Unique::until_done(std::time::Duration::from_secs(1));
-    assert!(redis.client().push(Request::new("EchoJob", "unique".to_owned()).unique(unique)).unwrap().is_duplicate());
-    let outer = redis.items("stdq:batches").into_iter().find_map(|id| {
-        redis.client().batch(&id).unwrap().filter(|batch| batch.description == "outer")
-    });
+    assert!(
+        redis
+            .client()
+            .push(Request::new("EchoJob", "unique".to_owned()).unique(unique))
+            .unwrap()
+            .is_duplicate()
+    );
+    let outer = redis
+        .items("stdq:batches")
+        .into_iter()
+        .find_map(|id| redis.client().batch(&id).unwrap().filter(|batch| batch.description == "outer"));
     assert_eq!(outer.map(|batch| [batch.total, batch.pending, batch.failed]), Some([4, 2, 1]));
 
     for (format, prefix) in FORMATS {
-        assert!(Finished::run(&mut app(&redis, format, &["ls", "dead"])).success().contains("FailJob"), "{format}");
-        ["schedule", "retry", "delayed_queue_schedule"].iter().for_each(|set| redis.make_due(&format!("{prefix}{set}")));
-        let log = Finished::run(&mut app(&redis, format, &["work", "--until-empty", "-q", "default", "-q", "idle"])).success();
+        assert!(
+            Finished::run(&mut app(&redis, format, &["ls", "dead"])).success().contains("FailJob"),
+            "{format}"
+        );
+        ["schedule", "retry", "delayed_queue_schedule"]
+            .iter()
+            .for_each(|set| redis.make_due(&format!("{prefix}{set}")));
+        let log = Finished::run(&mut app(
+            &redis,
+            format,
+            &["work", "--until-empty", "-q", "default", "-q", "idle"],
+        ))
+        .success();
         let count = |part: &str| log.matches(part).count();
-        let done = |class: &str| log.lines().filter(|line| line.contains(class) && line.ends_with("done")).count();
-        assert_eq!([count("echo [\"queued\"]"), count("echo [\"later\"]"), count("fail, dead")], [1; 3], "{log}");
+        let done =
+            |class: &str| log.lines().filter(|line| line.contains(class) && line.ends_with("done")).count();
+        assert_eq!(
+            [count("echo [\"queued\"]"), count("echo [\"later\"]"), count("fail, dead")],
+            [1; 3],
+            "{log}"
+        );
         assert_eq!([done("StubbornJob"), done("CountJob"), count("step")], [2, 1, 2], "{log}");
         if format == "sidekiq" {
             assert_eq!(["unique", "inner success", "outer complete", "expired"].map(count), [1; 4], "{log}");
@@ -86,7 +108,8 @@ fn record() {
     let redis = Redis::start();
     let echo = |text: &str| Request::new("EchoJob", text.to_owned());
     let (century, client) = (std::time::Duration::from_secs(100 * 365 * 86_400), redis.client());
-    let outer = Batch::new("outer").ttl(century).on_complete(echo("outer complete")).on_success(echo("never"));
+    let outer =
+        Batch::new("outer").ttl(century).on_complete(echo("outer complete")).on_success(echo("never"));
     let inner = Batch::new("inner").ttl(century).inside(outer.id()).on_success(echo("inner success"));
     let unique = echo("unique").queue("idle").unique(stdq::Unique::until_done(century)).expires_in(century);
     client.push_batch(outer, [unique, echo("member"), Request::new("FailJob", ()).retries(0)]).unwrap();
@@ -112,7 +135,9 @@ fn record() {
         let worker = Program::start(&mut app(&redis, format, &["work", "-q", "default", "--lease", "1h"]));
         worker.out.await_text("step 3", 1);
         let exists = |kind: &str| !redis.keys(&format!("{prefix}{kind}")).is_empty();
-        wait_until("every kind of key", || ["stdq:waiting:*", "*:work", "*h|*", "stdq:schedules"].into_iter().all(exists));
+        wait_until("every kind of key", || {
+            ["stdq:waiting:*", "*:work", "*h|*", "stdq:schedules"].into_iter().all(exists)
+        });
         worker.signal("KILL");
         worker.wait();
         // As they will be by the time that anyone reads this.
