@@ -1,7 +1,7 @@
 //! One call of a command. Flags beat the environment, which beats the config file.
 
 use super::config::Node;
-use super::flags::{Flag, Given};
+use super::flags::Given;
 use super::setting::{Origin, Setting};
 use super::{commands, jobs};
 use crate::client::Client;
@@ -29,8 +29,10 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn new(given: Given, registry: Registry) -> Result<Self> {
         let path = given.flags.iter().rfind(|(name, _)| *name == "config").map(|(_, path)| *path);
-        let keys = commands().flat_map(|command| command.all_flags()).filter_map(|flag| flag.key);
-        let keys: Vec<_> = keys.chain(SECTIONS.iter().copied()).collect();
+        let mut keys = SECTIONS.to_vec();
+        for flag in commands().flat_map(|command| command.all_flags()) {
+            keys.extend(flag.key);
+        }
         let config = Node::load(path)?.only(&keys)?;
         jobs::check(config)?;
         Ok(Self { given, config, registry })
@@ -41,13 +43,19 @@ impl Call {
         let Some(flag) = self.given.command.all_flags().find(|flag| flag.name == name) else {
             return Ok(Vec::new());
         };
-        let given = self.given.flags.iter().filter(|(given, _)| *given == name);
-        let given: Vec<_> = given.map(|&(name, text)| Setting { text, origin: Origin::Flag(name) }).collect();
-        match flag.env.and_then(from_env) {
-            _ if !given.is_empty() => Ok(given),
-            Some(setting) => Ok(vec![setting]),
-            None => self.in_file(flag),
+        let mut all = Vec::new();
+        for &(name, text) in self.given.flags.iter().filter(|(given, _)| *given == name) {
+            all.push(Setting { text, origin: Origin::Flag(name) });
         }
+        if all.is_empty() {
+            all.extend(flag.env.and_then(from_env));
+        }
+        if let Some(node) = flag.key.filter(|_| all.is_empty()).and_then(|key| self.config.get(key)) {
+            for item in node.items() {
+                all.push(item.setting()?);
+            }
+        }
+        Ok(all)
     }
 
     /// A flag's last value, read with one of `Setting`'s methods.
@@ -86,11 +94,6 @@ impl Call {
             [Setting { origin: Origin::File(node), .. }, _, ..] => Err(node.wrong("expected a single value")),
             _ => Ok(all.pop()),
         }
-    }
-
-    fn in_file(&self, flag: &Flag) -> Result<Vec<Setting>> {
-        let node = flag.key.and_then(|key| self.config.get(key));
-        node.into_iter().flat_map(Node::items).map(Node::setting).collect()
     }
 }
 

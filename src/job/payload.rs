@@ -80,6 +80,10 @@ impl Payload {
         &self.text
     }
 
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.text.into_bytes()
+    }
+
     pub(crate) fn raw(&self) -> Raw<'_> {
         Raw::trusted(self.text.trim_ascii())
     }

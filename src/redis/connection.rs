@@ -20,12 +20,14 @@ pub(crate) struct Connection {
     spoiled: bool,
     /// Messages that arrived between replies.
     pub pushes: Vec<Vec<Reply>>,
+    /// Used buffers for the strings of the next reply.
+    pub spare: Vec<Vec<u8>>,
 }
 
 impl Connection {
     pub(super) fn new(stream: Box<dyn Stream>, socket: OwnedFd, address: String) -> Self {
         let (stream, socket, opened_by) = (BufReader::new(stream), socket.into(), std::process::id());
-        Self { stream, socket, address, opened_by, spoiled: false, pushes: Vec::new() }
+        Self { stream, socket, address, opened_by, spoiled: false, pushes: Vec::new(), spare: Vec::new() }
     }
 
     /// A write to a closed socket succeeds, so this looks for the close first. Between requests
@@ -109,7 +111,7 @@ impl Connection {
     }
 
     fn read(&mut self) -> Result<Option<Reply>> {
-        match resp::read(&mut self.stream).map_err(|cause| self.lost(&cause))? {
+        match resp::read_reusing(&mut self.stream, &mut self.spare).map_err(|cause| self.lost(&cause))? {
             Reply::Push(message) => self.pushes.push(message),
             reply => return Ok(Some(reply)),
         }

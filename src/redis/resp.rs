@@ -6,6 +6,8 @@ use std::sync::Arc;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 
+/// A string is read in steps of this many bytes.
+const STEP: usize = 16 * 1024;
 const MAX_DEPTH: usize = 16;
 const MAX_LINE: u64 = 64 * 1024;
 /// Of a string in bytes, or of an array in items. It is Redis's own limit for a string.
@@ -150,13 +152,20 @@ impl Reply {
     }
 }
 
+#[cfg(any(test, fuzzing))]
 pub(crate) fn read(input: &mut dyn BufRead) -> io::Result<Reply> {
-    Parser { input, line: Vec::new() }.reply(0)
+    read_reusing(input, &mut Vec::new())
+}
+
+/// Takes the memory for strings from `spare` while it lasts.
+pub(crate) fn read_reusing(input: &mut dyn BufRead, spare: &mut Vec<Vec<u8>>) -> io::Result<Reply> {
+    Parser { input, line: Vec::new(), spare }.reply(0)
 }
 
 struct Parser<'a> {
     input: &'a mut dyn BufRead,
     line: Vec<u8>,
+    spare: &'a mut Vec<Vec<u8>>,
 }
 
 impl Parser<'_> {
@@ -208,10 +217,12 @@ impl Parser<'_> {
 
     /// Memory grows with what arrives, never with what a length declares.
     fn bytes(&mut self, length: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = self.spare.pop().unwrap_or_default();
+        bytes.clear();
+        bytes.reserve_exact(length.min(STEP));
         while bytes.len() < length {
             let start = bytes.len();
-            bytes.resize(length.min(start + 16 * 1024), 0);
+            bytes.resize(length.min(start + STEP), 0);
             self.input.read_exact(&mut bytes[start..])?;
         }
         let mut end = [0; 2];
@@ -220,7 +231,7 @@ impl Parser<'_> {
     }
 
     fn items(&mut self, count: usize, depth: usize) -> io::Result<Vec<Reply>> {
-        let mut items = Vec::with_capacity(count.min(256));
+        let mut items = Vec::with_capacity(count.min(512));
         for _ in 0..count {
             items.push(self.reply(depth + 1)?);
         }

@@ -52,7 +52,8 @@ pub(crate) struct Order<'a> {
 /// What it gets.
 #[derive(Default)]
 pub(crate) struct Haul {
-    pub jobs: Vec<(HeldId, Vec<u8>)>,
+    /// For `Order::jobs_in`.
+    pub taken: std::vec::IntoIter<Reply>,
     /// The queues had no more.
     pub dry: bool,
     /// Queues whose keys are not lists.
@@ -61,6 +62,26 @@ pub(crate) struct Haul {
     pub refused: Vec<(usize, Error)>,
     /// The worker's epoch is gone, so another worker has recovered its jobs.
     pub evicted: bool,
+}
+
+impl Order<'_> {
+    /// Gives each job that was taken its id. A number in the list says which queue the next are from.
+    pub(crate) fn jobs_in(&self, taken: std::vec::IntoIter<Reply>, each: &mut dyn FnMut(HeldId, Vec<u8>)) {
+        let (mut number, mut source) = (self.number, None);
+        for item in taken {
+            match (item, source) {
+                (Reply::Bytes(payload), Some(queue)) => {
+                    each(HeldId { number, queue: Arc::clone(queue) }, payload);
+                    number += 1;
+                }
+                (index, _) => source = self.queue(&index),
+            }
+        }
+    }
+
+    fn queue(&self, index: &Reply) -> Option<&Arc<str>> {
+        self.queues.get(index.integer() as usize).map(|queue| &queue.name)
+    }
 }
 
 impl Holder {
@@ -119,13 +140,9 @@ impl Store {
         let refused = settled.filter_map(|((index, _), result)| Some((index, result.err()?))).collect();
         let taken = results.next().transpose()?.unwrap_or_default();
         let evicted = taken == Reply::Integer(0);
-        let [payloads, sources, broken, dry] = taken.into_parts();
-        let queue = |index: Reply| Some(order.queues.get(index.integer() as usize)?.name.clone());
-        let ids = (order.number..).zip(sources.into_items().filter_map(queue));
-        let ids = ids.map(|(number, queue)| HeldId { number, queue });
-        let jobs = ids.zip(payloads.into_items().map(Reply::into_bytes)).collect();
-        let broken = broken.into_items().filter_map(queue).collect();
-        Ok(Haul { jobs, dry: dry.integer() == 1, broken, refused, evicted })
+        let [taken, broken, dry] = taken.into_parts();
+        let broken = broken.into_items().filter_map(|index| order.queue(&index).cloned()).collect();
+        Ok(Haul { taken: taken.into_items(), dry: dry.integer() == 1, broken, refused, evicted })
     }
 
     /// Replaces a held job's payload. False if the job is no longer held.

@@ -87,9 +87,8 @@ impl Store {
     pub(crate) fn has_work(&self, queues: &[Queue], due: bool) -> Result<bool> {
         let keys = &self.keys;
         let mut look = self.moves();
-        let now = look.now;
         for set in [keys.schedule(), keys.retry(), keys.delayed_seconds()].iter().filter(|_| due) {
-            look.step(&[&"lacks", &"ZCOUNT", set, &"-inf", &now]);
+            look.step(&[&"none_due", set]);
         }
         let names: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
         let (leases, held, limits, waiting) = (keys.leases(), keys.held(""), keys.limits(), keys.waiting(""));

@@ -13,6 +13,8 @@ use crate::store::{HeldId, Queue, Settlement, Tally, Ties};
 
 /// Prefetching stops while this many bytes are ready.
 const READY_BYTES: usize = 256 * 1024;
+/// Larger buffers are not kept for reuse.
+const SPARE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Mode {
@@ -47,16 +49,19 @@ pub(super) struct Finished {
 
 pub(super) struct Board {
     pub mode: Mode,
-    ready: VecDeque<Arc<Held>>,
+    ready: VecDeque<Held>,
     ready_bytes: usize,
     /// They run one at a time, so that a crash points at one of them.
-    suspects: VecDeque<Arc<Held>>,
+    suspects: VecDeque<Held>,
     /// What each processor is running.
     pub desks: Vec<Option<Running>>,
     pub busy: usize,
     /// Fates that Redis has yet to record, and since when the first has waited.
     pub settled: Vec<Settlement>,
     pub settled_since: Instant,
+    /// Finished jobs' buffers, for the next trip to fill. Were they freed, musl's allocator would
+    /// unmap them and map them again on every trip.
+    pub spare: Vec<Vec<u8>>,
     /// By handler, and one more for unknown classes.
     pub tallies: Vec<Tally>,
 
@@ -89,8 +94,8 @@ pub(super) struct Board {
 }
 
 impl Held {
-    pub(super) fn new(id: HeldId, payload: Payload, start_by: Instant) -> Arc<Self> {
-        Arc::new(Self { id, payload, start_by, told: AtomicU8::new(0) })
+    pub(super) fn new(id: HeldId, payload: Payload, start_by: Instant) -> Self {
+        Self { id, payload, start_by, told: AtomicU8::new(0) }
     }
 
     pub(super) fn tell(&self, reason: Reason) {
@@ -113,6 +118,7 @@ impl Board {
             busy: 0,
             settled: Vec::new(),
             settled_since: Instant::now(),
+            spare: Vec::new(),
             tallies: vec![Tally::default(); handlers + 1],
             queues: Arc::new([]),
             surveyed: false,
@@ -132,7 +138,7 @@ impl Board {
         }
     }
 
-    pub(super) fn receive(&mut self, job: Arc<Held>) {
+    pub(super) fn receive(&mut self, job: Held) {
         self.fetched += 1;
         if job.payload.is_suspect() {
             return self.suspects.push_back(job);
@@ -145,6 +151,7 @@ impl Board {
     pub(super) fn start(&mut self, desk: usize, now: Instant) -> Option<Arc<Held>> {
         self.put_back_stale(now);
         let job = if self.suspect_can_start() { self.suspects.pop_front() } else { self.pop_ready() }?;
+        let job = Arc::new(job);
         self.desks[desk] = Some(Running { job: job.clone(), since: now });
         self.busy += 1;
         Some(job)
@@ -155,6 +162,8 @@ impl Board {
         let Some(running) = self.desks[desk].take() else { return };
         self.busy -= 1;
         self.pace.job_took(now - running.since);
+        let buffer = Arc::into_inner(running.job).map(|job| job.payload.into_bytes());
+        self.spare.extend(buffer.filter(|buffer| buffer.capacity() <= SPARE_BYTES));
         finished.settlement.into_iter().for_each(|settlement| self.settle(settlement, now));
         if let Some((handler, elapsed, failed)) = finished.run {
             self.tallies[handler].count(elapsed, failed);
@@ -176,7 +185,7 @@ impl Board {
         }
         self.pace.stalled();
         while let Some(job) = self.pop_ready().or_else(|| (!working).then(|| self.suspects.pop_front())?) {
-            self.settle(Settlement::untied(job.id.clone(), Fate::PutBack), now);
+            self.settle(Settlement::untied(job.id, Fate::PutBack), now);
         }
     }
 
@@ -187,7 +196,7 @@ impl Board {
         self.running().filter(|job| doomed(job)).for_each(|job| job.tell(Reason::Cancel));
         for job in self.withdraw(&doomed) {
             let ties = Ties::of(&job.payload, Vec::new());
-            self.settle(Settlement { id: job.id.clone(), fate: Fate::Discarded, ties }, now);
+            self.settle(Settlement { id: job.id, fate: Fate::Discarded, ties }, now);
         }
     }
 
@@ -196,7 +205,7 @@ impl Board {
         self.withdraw(&|job| !held.contains(&job.id));
         let mut strays = Vec::<HeldId>::new();
         for id in held {
-            let mut known = self.running().chain(self.ready.iter().chain(&self.suspects).map(|job| &**job));
+            let mut known = self.running().chain(self.ready.iter().chain(&self.suspects));
             if !known.any(|job| job.id == id) && !self.settled.iter().any(|settled| settled.id == id) {
                 strays.insert(strays.partition_point(|earlier| earlier.number < id.number), id);
             }
@@ -260,16 +269,17 @@ impl Board {
         !self.suspects.is_empty() && !self.running().any(|job| job.payload.is_suspect())
     }
 
-    fn pop_ready(&mut self) -> Option<Arc<Held>> {
+    fn pop_ready(&mut self) -> Option<Held> {
         self.ready.pop_front().inspect(|job| self.ready_bytes -= job.payload.text().len())
     }
 
     /// Takes out jobs that have not started.
-    fn withdraw(&mut self, unwanted: &dyn Fn(&Held) -> bool) -> Vec<Arc<Held>> {
+    fn withdraw(&mut self, unwanted: &dyn Fn(&Held) -> bool) -> Vec<Held> {
         let mut withdrawn = Vec::new();
         for jobs in [&mut self.ready, &mut self.suspects] {
-            withdrawn.extend(jobs.iter().filter(|job| unwanted(job)).cloned());
-            jobs.retain(|job| !unwanted(job));
+            for job in std::mem::take(jobs) {
+                if unwanted(&job) { withdrawn.push(job) } else { jobs.push_back(job) }
+            }
         }
         self.ready_bytes = self.ready.iter().map(|job| job.payload.text().len()).sum();
         withdrawn

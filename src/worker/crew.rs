@@ -3,7 +3,6 @@
 use std::mem;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::Sender;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -18,7 +17,7 @@ use crate::log::Log;
 use crate::pool::Pool;
 use crate::redis::Connection;
 use crate::store::{Holder, Profile, Store, Tally};
-use crate::sync::{Bell, lock};
+use crate::sync::{Bell, Channel, lock};
 
 pub(crate) struct Crew {
     pub client: Client,
@@ -35,7 +34,8 @@ pub(crate) struct Crew {
     pub(super) work: Condvar,
     pub(super) ending: Mutex<Ending>,
     pub(super) ended: Condvar,
-    reports: Sender<Report>,
+    /// To the supervisor.
+    pub(super) reports: Channel<Report>,
     /// One for each background loop: the heartbeat, the scheduler, the watcher, then plug-ins.
     pub(super) bells: Vec<Bell>,
     /// The watcher waits on this instead of its bell.
@@ -66,7 +66,6 @@ impl Crew {
         registry: Registry,
         settings: Settings,
         log: Log,
-        reports: Sender<Report>,
         plugged_in: usize,
     ) -> Self {
         let Settings { concurrency, prefetch, lease, dead_limits, .. } = settings;
@@ -88,7 +87,7 @@ impl Crew {
             settings,
             log,
             profile,
-            reports,
+            reports: Channel::new(),
         }
     }
 
@@ -113,11 +112,6 @@ impl Crew {
         self.settings.queues.iter().any(|queue| queues::is_pattern(&queue.name))
     }
 
-    pub(super) fn report(&self, report: Report) {
-        // Once the supervisor has gone, there is nothing left to report.
-        let _ = self.reports.send(report);
-    }
-
     /// Only a pause can be undone.
     pub(super) fn set_mode(&self, mode: Mode) {
         let mut board = self.board();
@@ -127,7 +121,7 @@ impl Crew {
         board.mode = mode;
         self.log.info(format_args!("{}", ["resumed", "paused", "quiet", "stopping"][mode as usize]));
         self.work.notify_all();
-        self.report(Report::Look);
+        self.reports.send(Report::Look);
         self.ring_duties();
     }
 
@@ -139,7 +133,7 @@ impl Crew {
             self.tell_running(Reason::Shutdown);
             let (mut ending, deadline) = (lock(&self.ending), Instant::now().checked_add(limit));
             ending.deadline = ending.deadline.into_iter().chain(deadline).min();
-            self.report(Report::Look);
+            self.reports.send(Report::Look);
         }
     }
 

@@ -57,13 +57,14 @@ impl Crew {
         }
         if !board.ticking && board.needs_tending() {
             board.ticking = true;
-            self.report(Report::Look);
+            self.reports.send(Report::Look);
         }
     }
 
     /// Records all settled fates and asks for `wanted` jobs. The board is unlocked meanwhile.
     pub(super) fn trip<'a>(&'a self, mut board: Locked<'a>, wanted: usize) -> Locked<'a> {
-        let (settlements, queues) = (mem::take(&mut board.settled), board.queues.clone());
+        let settlements = Vec::from_iter(board.settled.drain(..));
+        let (queues, mut spare) = (board.queues.clone(), mem::take(&mut board.spare));
         let (number, epoch) = (board.numbered, board.epoch);
         let order = Order { settlements: &settlements, queues: &queues, wanted, number, epoch };
         (board.trips, board.asked, board.numbered) =
@@ -72,11 +73,17 @@ impl Crew {
         drop(board);
 
         let sent = Instant::now();
-        let mut haul = self.with_token(|connection| self.store().trip(connection, &self.holder, &order));
+        let mut haul = self.with_token(|connection| {
+            mem::swap(&mut connection.spare, &mut spare);
+            let haul = self.store().trip(connection, &self.holder, &order);
+            mem::swap(&mut connection.spare, &mut spare);
+            haul
+        });
         let round_trip = sent.elapsed();
         self.trouble.note(&self.log, haul.as_ref().err());
-        let jobs = haul.as_mut().map(|haul| mem::take(&mut haul.jobs)).unwrap_or_default();
-        let jobs: Vec<_> = jobs.into_iter().map(|(id, bytes)| (self.read(&id, bytes), id)).collect();
+        let taken = haul.as_mut().map(|haul| mem::take(&mut haul.taken)).unwrap_or_default();
+        let mut jobs = Vec::with_capacity(taken.len());
+        order.jobs_in(taken, &mut |id, bytes| jobs.push((self.read(&id, bytes), id)));
         let unsettled = self.left_to_settle(settlements, &haul);
         // Shelf life starts only now, or a job that is slow to read would go back for ever.
         let now = Instant::now();
@@ -84,6 +91,7 @@ impl Crew {
 
         let mut board = self.board();
         (board.trips, board.asked) = (board.trips - 1, board.asked - wanted);
+        board.spare.append(&mut spare);
         unsettled.into_iter().for_each(|settlement| board.settle(settlement, now));
         for (payload, id) in jobs {
             match payload {
@@ -164,6 +172,9 @@ impl Crew {
     fn learn(&self, board: &mut Board, haul: Haul, round_trip: Duration) {
         board.pace.trip_took(round_trip);
         board.pace.found(haul.dry);
+        if haul.dry {
+            board.spare = Vec::new();
+        }
         for name in haul.broken.iter().filter(|name| !board.broken.contains(name)) {
             let key = self.store().keys.queue(name);
             self.log.error(format_args!("cannot serve the queue {name}: its key {key} is not a list"));

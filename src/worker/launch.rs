@@ -1,6 +1,6 @@
 //! Checking a worker's settings, and starting its threads.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::heartbeat::Heartbeat;
@@ -55,8 +55,7 @@ impl Worker {
     pub(crate) fn launch(self) -> Result<WorkerHandle> {
         let Self { client, registry, settings, log_sink, duties: plugged_in, witness } = self;
         let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
-        let (reports, inbox) = mpsc::channel();
-        let crew = Arc::new(Crew::new(client, registry, settings, log, reports, plugged_in.len()));
+        let crew = Arc::new(Crew::new(client, registry, settings, log, plugged_in.len()));
         if crew.settings.handle_signals {
             signals::listen(crew.clone())?;
         }
@@ -83,7 +82,7 @@ impl Worker {
         let duties = own.into_iter().chain(plugged_in).enumerate();
         let started = duties.map(|(index, (name, work))| duty::start(name, work, crew.clone(), index));
         let supervised = started.collect::<Result<_>>().and_then(|duties| {
-            let supervisor = Supervisor::new(crew.clone(), inbox, duties);
+            let supervisor = Supervisor::new(crew.clone(), duties);
             spawn("supervisor", Box::new(|| supervisor.run()))
         });
         supervised.inspect_err(|_| crew.dismiss_duties())?;

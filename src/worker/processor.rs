@@ -30,7 +30,7 @@ impl Processor {
 /// However the thread ends, the supervisor hears of it.
 impl Drop for Processor {
     fn drop(&mut self) {
-        self.crew.report(Report::Left(self.desk));
+        self.crew.reports.send(Report::Left(self.desk));
     }
 }
 

@@ -1,7 +1,6 @@
 //! Keeps the processors alive, keeps the timers that busy processors cannot, and ends the worker.
 
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,6 @@ pub(super) enum Report {
 
 pub(super) struct Supervisor {
     crew: Arc<Crew>,
-    inbox: Receiver<Report>,
     duties: Vec<JoinHandle<()>>,
     /// Desks that have no thread.
     vacant: Vec<usize>,
@@ -41,12 +39,11 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(super) fn new(crew: Arc<Crew>, inbox: Receiver<Report>, duties: Vec<JoinHandle<()>>) -> Self {
+    pub(super) fn new(crew: Arc<Crew>, duties: Vec<JoinHandle<()>>) -> Self {
         let (vacant, backoff, now) =
             ((0..crew.settings.concurrency).collect(), crew.backoff(), Instant::now());
         Self {
             crew,
-            inbox,
             duties,
             vacant,
             backoff,
@@ -68,8 +65,10 @@ impl Supervisor {
                 _ => Some(self.fill_desks().min(self.stop_if_empty())),
             };
             let Some(business) = business else { return self.leave() };
-            if let Ok(Report::Left(desk)) = self.inbox.recv_timeout(timers.min(business)) {
-                self.clear_desk(desk);
+            for report in self.crew.reports.receive(timers.min(business)) {
+                if let Report::Left(desk) = report {
+                    self.clear_desk(desk);
+                }
             }
         }
     }
@@ -191,7 +190,7 @@ impl Supervisor {
         }
         while board.trips > 0 {
             drop(board);
-            drop(self.inbox.recv_timeout(TICK));
+            crew.reports.receive(TICK);
             board = crew.board();
         }
         board.put_back_stale(now);

@@ -20,14 +20,12 @@ function steps.hand_over(held, id, ...)
   redis.call('HDEL', held, id)
 end
 
--- Reads a queue's next jobs, in the order they run. Chunks start small since jobs may be large.
+-- Reads a queue's next jobs. Chunks start small, since jobs may be large.
 local function read_chunk(queue, most, from_left)
   local skip = #queue.fields / 2
-  local last = skip + math.min(most, 2 + skip * 4) - 1
-  if from_left then return redis.pcall('LRANGE', queue.key, skip, last) end
-  local chunk = redis.pcall('LRANGE', queue.key, -1 - last, -1 - skip)
-  local size = #chunk
-  for i = 1, size / 2 do chunk[i], chunk[size + 1 - i] = chunk[size + 1 - i], chunk[i] end
+  local last = skip + math.min(most, 2 + skip * 8) - 1
+  local chunk = redis.pcall('LRANGE', queue.key, from_left and skip or -1 - last, from_left and last or -1 - skip)
+  queue.chunk, queue.next = chunk, from_left and 1 or #chunk
   return chunk
 end
 
@@ -46,44 +44,48 @@ end
 --   paused     the set of paused queues
 --   front      'left' or 'right': the end of a list that runs first
 --   ...        each queue's name and weight
---   result     the payloads, the index of each one's queue, the indexes of queues that are not
---              lists, and 1 if the queues ran out. An oversized payload is given as ''.
+--   result     the payloads, each run of them after the index of its queue; the indexes of queues
+--              that are not lists; and 1 if the queues ran out. An oversized payload is given as ''.
 function steps.take(held, number, wanted, paused, front, prefix, ...)
   local words, queues, open, total_weight = {...}, {}, {}, 0
   for i = 1, #words / 2 do
     local name, weight = words[2 * i - 1], tonumber(words[2 * i])
-    queues[i] = {
-      index = i - 1, name = name, key = prefix .. name, weight = weight, chunk = {}, used = 0, fields = {},
-    }
+    queues[i] = {index = i - 1, name = name, key = prefix .. name, weight = weight, chunk = {}, next = 1, fields = {}}
     open[i], total_weight = queues[i], total_weight + weight
   end
-  number, wanted = tonumber(number), tonumber(wanted)
+  number = tonumber(number)
 
-  local payloads, sources, broken, count, bytes = {}, {}, {}, 0, 0
-  while count < wanted and bytes < TAKE_BYTES and open[1] do
-    local position = total_weight > 0 and draw(open, total_weight, number + count) or 1
+  local taken, broken, last, bytes, from_left = {}, {}, number + wanted, 0, front == 'left'
+  while number < last and bytes < TAKE_BYTES and open[1] do
+    local has_choice = total_weight > 0 and open[2]
+    local position = has_choice and draw(open, total_weight, number) or 1
     local queue = open[position]
-    local payload, fields = queue.chunk[queue.used + 1], queue.fields
-    if payload then
-      local size = #fields
-      fields[size + 1], fields[size + 2] = string.format('%d:%s', number + count, queue.name), payload
-      queue.used, count, bytes = queue.used + 1, count + 1, bytes + #payload
-      payloads[count], sources[count] = #payload <= MAX_PAYLOAD and payload or '', queue.index
+    local chunk, at, fields = queue.chunk, queue.next, queue.fields
+    if chunk[at] then
+      local suffix, size, count = ':' .. queue.name, #fields, #taken + 1
+      taken[count] = queue.index
+      repeat
+        local payload = chunk[at]
+        fields[size + 1], fields[size + 2] = string.format('%d', number) .. suffix, payload
+        taken[count + 1] = #payload <= MAX_PAYLOAD and payload or ''
+        at, size, count, number, bytes = at + (from_left and 1 or -1), size + 2, count + 1, number + 1, bytes + #payload
+      until has_choice or not chunk[at] or number == last or bytes >= TAKE_BYTES
+      queue.next = at
     else
-      queue.chunk, queue.used = read_chunk(queue, wanted - count, front == 'left'), 0
-      if queue.chunk.err then broken[#broken + 1] = queue.index end
-      if not queue.chunk[1] or (not fields[1] and redis.call('SISMEMBER', paused, queue.name) == 1) then
+      chunk = read_chunk(queue, last - number, from_left)
+      if chunk.err then broken[#broken + 1] = queue.index end
+      if not chunk[1] or (not fields[1] and redis.call('SISMEMBER', paused, queue.name) == 1) then
         total_weight = total_weight - table.remove(open, position).weight
       end
     end
   end
 
   for _, queue in ipairs(queues) do
-    local taken = #queue.fields / 2
-    if taken > 0 then
+    local count = #queue.fields / 2
+    if count > 0 then
       redis.call('HSET', held, unpack(queue.fields))
-      redis.call('LTRIM', queue.key, front == 'left' and taken or 0, front == 'left' and -1 or -1 - taken)
+      redis.call('LTRIM', queue.key, from_left and count or 0, from_left and -1 or -1 - count)
     end
   end
-  return {payloads, sources, broken, open[1] and 0 or 1}
+  return {taken, broken, open[1] and 0 or 1}
 end

@@ -38,6 +38,11 @@ function steps.is_due(set, member, time)
   if tonumber(redis.call('ZSCORE', set, member) or math.huge) > tonumber(time) then return 0 end
 end
 
+-- Ends the move with 1 if a member is due, or may be by a worker's reading of the clock.
+function steps.none_due(set)
+  if redis.call('ZCOUNT', set, '-inf', now() + 0.1) > 0 then return 1 end
+end
+
 -- Ends the move with 1 if a job of the named queues is queued, held by a worker, or the first to
 -- wait for one of the limits.
 function steps.outstanding(queue_prefix, leases, held_prefix, limits, waiting_prefix, ...)
