@@ -11,13 +11,14 @@ use super::flags::{Flag, nearest};
 use super::operate::table::{self, Column, Kind};
 use super::output::print;
 use super::setting::Setting;
-use crate::client::{Client, Pushed};
-use crate::clock::Moment;
+use crate::client::Client;
+use crate::clock::{Moment, parse_span};
 use crate::cron::{Listing, Schedule, Ticker};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::handler::Handlers;
 use crate::job::Request;
 use crate::json;
+use crate::json::Raw;
 use crate::worker::Duty;
 
 pub(super) const COMMANDS: &[Command] = &[Command {
@@ -70,20 +71,32 @@ fn schedule(call: &Call, node: Node) -> Result<Schedule> {
     let (expression, class) = (needed("schedule")?, needed("class")?);
     let args = match node.get("args") {
         Some(args) if !args.raw.is_array() => return Err(args.wrong("expected an array, in [ ]")),
-        args => args.map_or("[]".to_owned(), |args| args.raw.to_value().to_string()),
+        args => args.map_or(Raw::trusted("[]"), |args| args.raw),
     };
-    let request = Request::from_parts(class.into(), args).defaults(&call.options(class)?);
-    let request = node.word("queue")?.into_iter().fold(request, Request::queue);
+    let mut options = call.options(class)?;
+    options.queue = node.word("queue")?.unwrap_or(options.queue);
+    let (zone, catch_up) = (node.word("zone")?.unwrap_or("UTC"), node.read("catch_up", Setting::span)?);
+    let longest_skip = longest_skip(node)?;
 
-    let zone = node.word("zone")?.unwrap_or("UTC");
+    let request = Request::from_parts(class.into(), args.to_value().to_string()).defaults(&options);
     let schedule = Schedule::new(node.name(), expression, request).and_then(|schedule| schedule.zone(zone));
-    let schedule = schedule.map_err(|error| error.within(&node))?;
-    let schedule = node.read("catch_up", Setting::span)?.into_iter().fold(schedule, Schedule::catch_up);
-    let longest_skip = node.read("skip_while_running", |setting| match setting.switch() {
-        Ok(skips) => Ok(skips.then_some(Duration::from_secs(86_400))),
-        Err(_) => setting.span().map(Some).map_err(|_| setting.expected("true, false or a time such as 2h")),
-    })?;
-    Ok(longest_skip.flatten().into_iter().fold(schedule, Schedule::skip_while_running))
+    let mut schedule = schedule.map_err(|error| error.within(&node))?;
+    schedule.catch_up = catch_up.unwrap_or(schedule.catch_up);
+    Ok(match longest_skip {
+        Some(span) => schedule.skip_while_running(span),
+        None => schedule,
+    })
+}
+
+fn longest_skip(node: Node) -> Result<Option<Duration>> {
+    let Some(skip) = node.get("skip_while_running") else { return Ok(None) };
+    match skip.raw.text() {
+        "true" => Ok(Some(Duration::from_secs(86_400))),
+        "false" => Ok(None),
+        _ => parse_span(&skip.raw.as_word())
+            .map(Some)
+            .ok_or_else(|| skip.wrong("expected true, false or a time such as 2h")),
+    }
 }
 
 fn run(call: Call) -> Result<()> {
@@ -103,12 +116,8 @@ fn run_now(client: &Client, all: &[Listing], name: &str) -> Result<()> {
             nearest => format!("there is no schedule {name}; the nearest is {nearest}"),
         }));
     };
-    match listing.run_now(client)? {
-        Pushed::Duplicate(jid) => {
-            Err(Error::new(ErrorKind::Other, format!("not pushed: job {jid} is under way")))
-        }
-        pushed => pushed.jid().map_or(Ok(()), |jid| print(&format!("{jid}\n"))),
-    }
+    let jid = listing.run_now(client)?;
+    if jid.is_empty() { Ok(()) } else { print(&(jid + "\n")) }
 }
 
 fn list(all: &[Listing], now: Moment, as_json: bool) -> Result<()> {
@@ -140,5 +149,9 @@ fn list(all: &[Listing], now: Moment, as_json: bool) -> Result<()> {
             "no_worker": !listing.has_worker(now)
         })
     };
-    table::show(COLUMNS, &Vec::from_iter(all.iter().map(row)), now, as_json)
+    let mut rows = Vec::new();
+    for listing in all {
+        rows.push(row(listing));
+    }
+    table::show(COLUMNS, &rows, now, as_json)
 }

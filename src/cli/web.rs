@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Command;
 use super::call::{Call, from_env};
 use super::flags::Flag;
-use super::setting::Setting;
+
 use crate::error::{Error, Result};
 use crate::log::{Log, LogFormat, LogLevel};
 use crate::sys::signal::{Signal, Signals};
@@ -43,7 +43,7 @@ const PASSWORD_FILE: Flag =
         .key("web_password_file");
 
 fn run(call: Call) -> Result<()> {
-    let address = call.read("listen", address)?.unwrap_or((Ipv4Addr::LOCALHOST, 7837).into());
+    let address = address(&call, "listen")?.unwrap_or((Ipv4Addr::LOCALHOST, 7837).into());
     let (client, guard) = (call.client()?, guard(&call, address, call.is_on("read-only")?)?);
     // As pid 1 it would ignore a signal that it did not catch.
     let signals = Signals::catch(&[Signal::TERM, Signal::INT]);
@@ -56,32 +56,37 @@ fn run(call: Call) -> Result<()> {
 }
 
 pub(super) fn duty(call: &Call) -> Result<Option<(&'static str, Box<dyn Duty>)>> {
-    let Some(address) = call.read("metrics", address)? else { return Ok(None) };
+    let Some(address) = address(call, "metrics")? else { return Ok(None) };
     Ok(Some(("web", Box::new(Endpoints::new(guard(call, address, true)?)?))))
 }
 
-fn address(setting: Setting) -> Result<SocketAddr> {
-    let port = setting.text.strip_prefix("localhost:").unwrap_or(setting.text).parse::<u16>();
-    let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or(setting.text.parse());
-    address.map_err(|_| setting.expected("a port, or an address such as 0.0.0.0:8080 or [::1]:8080"))
+fn address(call: &Call, flag: &str) -> Result<Option<SocketAddr>> {
+    let Some(text) = call.text(flag)? else { return Ok(None) };
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+    let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse());
+    let expected = "expected a port, or an address such as 0.0.0.0:8080";
+    address.map(Some).map_err(|_| Error::invalid(format!("{flag}: {expected}, found {text:.60}")))
 }
 
 fn guard(call: &Call, address: SocketAddr, read_only: bool) -> Result<Guard> {
     let has_flag = call.given.flags.iter().any(|(name, _)| *name == PASSWORD_FILE.name);
     let password = match from_env("STDQ_WEB_PASSWORD").filter(|_| !has_flag) {
-        Some(password) => Some(password.text.to_owned()),
-        None => call.read(PASSWORD_FILE.name, password_in)?,
+        Some(password) => Some(password.text),
+        None => call.text(PASSWORD_FILE.name)?.map(password_in).transpose()?,
     };
-    Guard::new(address, password, call.all(HOSTS.name)?.iter().map(|host| host.text).collect(), read_only)
+    let mut hosts = Vec::new();
+    for host in call.all(HOSTS.name)? {
+        hosts.push(host.text);
+    }
+    Guard::new(address, password, hosts.leak(), read_only)
 }
 
-fn password_in(path: Setting) -> Result<String> {
+fn password_in(path: &str) -> Result<&'static str> {
     let mut text = String::new();
-    let read = File::open(path.text).and_then(|file| file.take(1025).read_to_string(&mut text));
-    read.map_err(|cause| Error::invalid(format!("{}: cannot read {}: {cause}", path.origin, path.text)))?;
-    let password = text.trim_start_matches('\u{feff}').trim();
-    let is_sound = text.len() <= 1024 && password.lines().count() == 1;
-    is_sound
-        .then(|| password.to_owned())
-        .ok_or_else(|| path.expected("a file with one line of at most 1 KiB"))
+    let read = File::open(path).and_then(|file| file.take(1025).read_to_string(&mut text));
+    let size = read.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))?;
+    match text.leak().trim_start_matches('\u{feff}').trim() {
+        password if size <= 1024 && !password.is_empty() && !password.contains('\n') => Ok(password),
+        _ => Err(Error::invalid(format!("{path} must have the password on one line, of at most 1 KiB"))),
+    }
 }

@@ -30,7 +30,7 @@ pub struct Schedule {
     pub(super) zone: String,
     pub(super) timing: Timing,
     pub(super) request: Request,
-    pub(super) catch_up: Duration,
+    pub(crate) catch_up: Duration,
 }
 
 impl Schedule {

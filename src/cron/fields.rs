@@ -59,13 +59,14 @@ impl Fields {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let text = text.trim().to_ascii_lowercase();
         let text = ALIASES.iter().find(|(alias, _)| *alias == text).map_or(&*text, |(_, text)| text);
-        let words: Vec<_> = text.split_ascii_whitespace().take(6).collect();
-        let [minutes, hours, dates, months, weekdays] = words[..] else {
+        let mut words = text.split_ascii_whitespace();
+        let [minutes, hours, dates, months, weekdays, more] = [(); 6].map(|()| words.next().unwrap_or(""));
+        if weekdays.is_empty() || !more.is_empty() {
             return Err(Error::invalid(
                 "expected five fields (minute, hour, day of the month, month, day of the week), \
                  or @hourly, @daily, @weekly, @monthly or @yearly",
             ));
-        };
+        }
         let fields = Self {
             minutes: MINUTE.list(minutes)?,
             hours: HOUR.list(hours)?,

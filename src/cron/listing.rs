@@ -7,13 +7,13 @@ use super::Schedule;
 use super::fields::Fields;
 use super::timing::Timing;
 use super::zone::Zone;
-use crate::client::{Client, Pushed};
+use crate::client::Client;
 use crate::clock::Moment;
-use crate::error::Result;
-use crate::job::{Entry, Format, Payload, field};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Draft, Entry, Format, Payload, field};
 use crate::json::Raw;
-use crate::store::ticks::Record;
-use crate::{json, random};
+use crate::random;
+use crate::store::Store;
 
 /// How often a worker publishes its schedules.
 pub(super) const REFRESH: Duration = Duration::from_secs(60);
@@ -35,13 +35,10 @@ pub(crate) struct Listing {
 impl Listing {
     /// What workers have published, by name. Schedules that are `declared` here take their place.
     pub(crate) fn all(client: &Client, declared: &[Schedule]) -> Result<Vec<Self>> {
-        let (now, records) = client.store().schedules()?;
+        let (now, mut all) = Self::published(client.store())?;
         client.store().clock.set(now);
-        let mut all: Vec<_> = records.iter().filter_map(Self::read).collect();
         for schedule in declared {
-            let listing = Self::of(schedule, client.format(), now, &all)?;
-            all.retain(|other| other.name != listing.name);
-            all.insert(all.partition_point(|other| other.name < listing.name), listing);
+            Self::of(schedule, client.format(), now, &all)?.put_in(&mut all);
         }
         Ok(all)
     }
@@ -56,35 +53,49 @@ impl Listing {
         Ok(Self { name, expression, zone, job, last: known.and_then(|known| known.last), since, seen })
     }
 
+    /// Redis's time, and what workers have published, by name.
+    pub(crate) fn published(store: &Store) -> Result<(Moment, Vec<Self>)> {
+        let mut all = Vec::new();
+        let now = store.schedules(&mut |name, definition, last| {
+            Self::read(name, definition, last).into_iter().for_each(|listing| listing.put_in(&mut all));
+        })?;
+        Ok((now, all))
+    }
+
+    fn put_in(self, all: &mut Vec<Self>) {
+        let place = all.iter().take_while(|other| other.name < self.name).count();
+        match all.get_mut(place) {
+            Some(other) if other.name == self.name => *other = self,
+            _ => all.insert(place, self),
+        }
+    }
+
     /// `None` for what no stdq wrote.
-    pub(super) fn read(record: &Record) -> Option<Self> {
-        let raw = Raw::new(&record.definition).ok()?;
-        let text = |name| raw.member::<String>(name).ok();
-        let number = |name| raw.get(name)?.text().parse().ok();
-        let lock_for = number("lock_ms").map(Duration::from_millis);
-        let payload = Payload::parse(text("payload")?.into()).ok()?;
+    fn read(name: &str, definition: &str, last: Option<Moment>) -> Option<Self> {
+        let raw = Raw::new(definition).ok()?;
+        let number = |name| raw.get(name)?.text().parse::<u64>().ok();
+        let (since, seen, lock_for) =
+            (number("since")?, number("seen")?, number("lock_ms").map(Duration::from_millis));
+        let (expression, zone, queue) = (raw.get("schedule")?, raw.get("zone")?, raw.get("queue")?);
+        let text = |raw: Raw| raw.as_word().into_owned();
+        let payload = Payload::parse(text(raw.get("payload")?).into()).ok()?;
         Some(Self {
-            name: record.name.clone(),
-            expression: text("schedule")?,
-            zone: text("zone")?,
-            job: Entry { payload, queue: text("queue")?.into(), at: None, lock_for },
-            last: record.last,
-            since: Moment::from_seconds(number("since")? as i64),
-            seen: Moment::from_seconds(number("seen")? as i64),
+            job: Entry { payload, queue: text(queue).into(), at: None, lock_for },
+            name: name.to_owned(),
+            expression: text(expression),
+            zone: text(zone),
+            last,
+            since: Moment::from_seconds(since as i64),
+            seen: Moment::from_seconds(seen as i64),
         })
     }
 
     pub(super) fn definition(&self, now: Moment) -> String {
-        let definition = json!({
-            "schedule": self.expression,
-            "zone": self.zone,
-            "payload": self.job.payload.text(),
-            "queue": &*self.job.queue,
-            "lock_ms": self.job.lock_for.map(|span| span.as_millis() as u64),
-            "since": self.since.seconds(),
-            "seen": now.seconds()
-        });
-        definition.to_string()
+        let (job, mut draft) = (&self.job, Draft::of(Raw::NULL));
+        draft.set("schedule", &self.expression).set("zone", &self.zone);
+        draft.set("payload", &job.payload.text()).set("queue", &&*job.queue);
+        draft.set("lock_ms", &job.lock_for.map(|span| span.as_millis() as u64));
+        draft.set("since", &self.since.seconds()).set("seen", &now.seconds()).finish()
     }
 
     /// Whether a worker has had it in the last two minutes.
@@ -99,15 +110,17 @@ impl Listing {
         timing.next_after(after.seconds()).map(|tick| (Moment::from_seconds(tick), timing.local(tick)))
     }
 
-    /// Pushes its job, apart from any tick.
-    pub(crate) fn run_now(&self, client: &Client) -> Result<Pushed> {
+    /// Pushes its job, apart from any tick, and returns the jid. It fails while the job's lock is taken.
+    pub(crate) fn run_now(&self, client: &Client) -> Result<String> {
         let (mut draft, now) = (self.job.payload.edit(), client.store().clock.now());
         if client.format() == Format::Sidekiq {
             draft.set("jid", &random::id()).set("created_at", &now).set("enqueued_at", &now);
         }
         let payload = Payload::parse(draft.remove(&[field::EXPIRES_AT]).finish().into())?;
-        let accepted = Pushed::Accepted(payload.jid().to_owned());
-        let entry = Entry { payload, at: None, ..self.job.clone() };
-        Ok(client.store().push(&[entry], None, 0)?.pop().flatten().map_or(accepted, Pushed::Duplicate))
+        let job = Entry { payload, queue: self.job.queue.clone(), at: None, lock_for: self.job.lock_for };
+        match client.store().push(std::slice::from_ref(&job), None, 0)?.pop().flatten() {
+            Some(jid) => Err(Error::new(ErrorKind::Other, format!("not pushed: job {jid} is under way"))),
+            None => Ok(job.payload.jid().to_owned()),
+        }
     }
 }

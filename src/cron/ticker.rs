@@ -8,7 +8,7 @@ use super::{Listing, Schedule};
 use crate::clock::{Clock, Moment};
 use crate::error::{Error, Result};
 use crate::job::Format;
-use crate::store::ticks::Fired;
+use crate::store::ticks::{Fired, Publication};
 use crate::worker::{Crew, Duty, Mode, Worker};
 
 /// A schedule that no worker has had for this long is forgotten.
@@ -17,8 +17,9 @@ const FORGET_AFTER: Duration = Duration::from_secs(7 * 86_400);
 const LEAST_CATCH_UP: Duration = Duration::from_secs(2);
 
 pub(crate) struct Ticker {
-    /// Each schedule, and the time up to which its ticks are dealt with.
-    schedules: Vec<(Schedule, Option<i64>)>,
+    schedules: Vec<Schedule>,
+    /// For each of them, the time up to which its ticks are dealt with.
+    done: Vec<Option<i64>>,
     /// Set from Redis before any tick, and never ahead of it. A tick fired early by a wrong clock
     /// would hold back all those before it.
     clock: Clock,
@@ -56,26 +57,27 @@ impl Ticker {
                 return Err(Error::invalid(format!("two schedules are called {}", schedule.name)));
             }
         }
-        let schedules: Vec<_> = all.into_iter().map(|schedule| (schedule, None)).collect();
-        let ticker = Self { schedules, clock: Clock::new(), refreshed: None };
+        let ticker =
+            Self { done: vec![None; all.len()], schedules: all, clock: Clock::new(), refreshed: None };
         Ok(if ticker.schedules.is_empty() { None } else { Some(("cron", Box::new(ticker))) })
     }
 
     /// Learns the time and what other workers have fired, and publishes the schedules.
     fn refresh(&mut self, crew: &Crew) -> Result<()> {
-        let (now, records) = crew.store().schedules()?;
+        let (now, published) = Listing::published(crew.store())?;
         self.clock.set(now);
-        let published: Vec<_> = records.iter().filter_map(Listing::read).collect();
-        let stale = published.iter().filter(|listing| now - listing.seen > FORGET_AFTER);
-        let (mut stale, mut definitions) =
-            (stale.map(|listing| &*listing.name).collect::<Vec<_>>(), Vec::new());
-        for (schedule, done) in &mut self.schedules {
+        let mut publication = Publication::new(crew.store());
+        for Listing { name, seen, .. } in &published {
+            if now - *seen > FORGET_AFTER && !self.schedules.iter().any(|own| own.name == *name) {
+                publication.forget(name);
+            }
+        }
+        for (schedule, done) in self.schedules.iter().zip(&mut self.done) {
             let listing = Listing::of(schedule, crew.client.format(), now, &published)?;
             *done = done.or(Some(listing.since.seconds())).max(listing.last.map(Moment::seconds));
-            stale.retain(|name| *name != listing.name);
-            definitions.extend([listing.name.clone(), listing.definition(now)]);
+            publication.define(&listing.name, &listing.definition(now));
         }
-        crew.store().publish_schedules(&definitions, &stale)?;
+        publication.send()?;
         self.refreshed = Some(now);
         Ok(())
     }
@@ -92,7 +94,7 @@ impl Duty for Ticker {
         }
         let now = self.clock.now();
         let mut wake = self.refreshed.unwrap_or(now) + REFRESH;
-        for (schedule, done) in &mut self.schedules {
+        for (schedule, done) in self.schedules.iter().zip(&mut self.done) {
             if let Some(tick) = done.and_then(|done| schedule.timing.last_between(done, now.seconds())) {
                 fire(crew, schedule, Moment::from_seconds(tick), now)?;
                 *done = Some(tick);

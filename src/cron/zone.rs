@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
 
 use super::HOUR;
 use super::rule::Rule;
@@ -41,14 +40,14 @@ impl Zone {
         } else if !name.split('/').all(is_plain) {
             return Err(Error::invalid(format!("expected a zone such as Europe/Berlin, found {name:.60}")));
         }
-        let folder = std::env::var_os("TZDIR").filter(|folder| !folder.is_empty());
-        let path = PathBuf::from(folder.unwrap_or("/usr/share/zoneinfo".into())).join(name);
-        let (mut bytes, shown) = (Vec::new(), path.display());
+        let folder = std::env::var("TZDIR").ok().filter(|folder| !folder.is_empty());
+        let path = [folder.as_deref().unwrap_or("/usr/share/zoneinfo"), "/", name].concat();
+        let mut bytes = Vec::new();
         if let Err(cause) = File::open(&path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes)) {
             let cure = "use a name such as Europe/Berlin, and install tzdata or set TZDIR";
-            return Err(Error::invalid(format!("there is no zone {name} ({shown}: {cause}); {cure}")));
+            return Err(Error::invalid(format!("there is no zone {name} ({path}: {cause}); {cure}")));
         }
-        let unfit = || format!("{shown} is not a TZif file of version 2 or later, without leap seconds");
+        let unfit = || format!("{path} is not a TZif file of version 2 or later, without leap seconds");
         Self::parse(&bytes).ok_or_else(|| Error::invalid(unfit()))
     }
 

@@ -2,18 +2,11 @@
 
 use std::time::Duration;
 
-use super::Store;
+use super::{Moves, Store};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::Entry;
 use crate::redis::Reply;
-
-/// What Redis has on one schedule.
-pub(crate) struct Record {
-    pub name: String,
-    pub definition: String,
-    pub last: Option<Moment>,
-}
 
 /// What became of an attempt at a tick.
 pub(crate) enum Fired {
@@ -39,31 +32,41 @@ impl Store {
         })
     }
 
-    /// Redis's time, and the published schedules in the order of their names.
-    pub(crate) fn schedules(&self) -> Result<(Moment, Vec<Record>)> {
+    /// Shows `visit` each schedule's name, definition and last tick, and returns Redis's time.
+    pub(crate) fn schedules(&self, visit: &mut dyn FnMut(&str, &str, Option<Moment>)) -> Result<Moment> {
         let mut look = self.moves();
         look.step(&[&"reply", &"TIME"]).end();
-        for hash in [self.keys.schedules(), self.keys.ticks()] {
-            look.step(&[&"reply", &"HGETALL", &hash]).end();
-        }
+        look.step(&[&"reply", &"HGETALL", &self.keys.schedules()]).end();
+        look.step(&[&"reply", &"HGETALL", &self.keys.ticks()]).end();
         let [time, definitions, ticks] = look.apply()?.into_parts();
-        let (ticks, mut records): (Vec<_>, _) = (ticks.into_pairs().collect(), Vec::<Record>::new());
-        for (name, definition) in definitions.into_pairs() {
-            let last = ticks.iter().find(|(other, _)| *other == name);
-            let last = last.and_then(|(_, tick)| Moment::from_score(tick.text()));
-            let record = Record { name: name.text().into(), definition: definition.text().into(), last };
-            records.insert(records.partition_point(|other| other.name < record.name), record);
+        let (definitions, ticks) = (definitions.into_items(), ticks.into_items());
+        for [name, definition] in definitions.as_slice().as_chunks().0 {
+            let last = ticks.as_slice().as_chunks().0.iter().find(|[other, _]| other.bytes() == name.bytes());
+            visit(name.text(), definition.text(), last.map(|[_, tick]| Moment::from_seconds(tick.integer())));
         }
-        let [seconds, micros] = time.into_parts().map(|part| part.integer());
-        Ok((Moment::from_seconds(seconds) + Duration::from_micros(micros as u64), records))
+        let [seconds, micros] = time.into_parts();
+        Ok(Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64))
+    }
+}
+
+/// Changes to the published schedules, sent in one call.
+pub(crate) struct Publication<'a>(Moves<'a>);
+
+impl<'a> Publication<'a> {
+    pub(crate) fn new(store: &'a Store) -> Self {
+        Self(store.moves())
     }
 
-    /// `definitions` has each name and then its text.
-    pub(crate) fn publish_schedules(&self, definitions: &[String], forgotten: &[&str]) -> Result<()> {
-        let (mut moves, schedules) = (self.moves(), self.keys.schedules());
-        moves
-            .step_over(&[&"HDEL", &schedules], forgotten)
-            .step_over(&[&"HDEL", &self.keys.ticks()], forgotten);
-        moves.step_over(&[&"HSET", &schedules], definitions).apply().map(drop)
+    pub(crate) fn define(&mut self, name: &str, definition: &str) {
+        self.0.step(&[&"HSET", &self.0.keys.schedules(), &name, &definition]);
+    }
+
+    pub(crate) fn forget(&mut self, name: &str) {
+        let keys = self.0.keys;
+        self.0.step(&[&"HDEL", &keys.schedules(), &name]).step(&[&"HDEL", &keys.ticks(), &name]);
+    }
+
+    pub(crate) fn send(&self) -> Result<()> {
+        self.0.apply().map(drop)
     }
 }

@@ -1,88 +1,98 @@
 //! Charts in SVG. Only the bars stretch with the page; the labels are ordinary text.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::html::{Html, html};
-use super::parts::{card, empty};
+use super::parts::card;
 use crate::admin::Period;
 use crate::clock::Moment;
 
-#[derive(Clone, Copy)]
-enum Unit {
-    Jobs,
-    Microseconds,
-}
-
-/// Each bar is a label and a value. There must be fewer than a thousand.
-fn bars(title: &str, tone: &str, unit: Unit, bars: &[(Html, u64)]) -> Html {
-    let amount = |value| match unit {
-        Unit::Jobs => html!("{}", value),
-        Unit::Microseconds => html!("{}", Duration::from_micros(value)),
-    };
-    let peak = bars.iter().map(|(_, value)| *value).max().unwrap_or(0);
-    if peak == 0 {
-        return card(title, &"", &html!("<div class=\"flat\">{}</div>", empty("", "None in this time")));
-    }
-    let mut shapes = Html::default();
-    for (place, (label, value)) in (0u64..).zip(bars).filter(|(_, (_, value))| *value > 0) {
-        let height = percent(*value, peak);
-        shapes.add(&html!(
-            "<rect x=\"{}.1\" y=\"{}\" width=\".8\" height=\"{}\"><title>{}: {}</title></rect>",
-            place,
-            100 - height,
-            height,
-            label,
-            amount(*value)
-        ));
-    }
-    let [first, middle, last] = [0, bars.len() / 2, bars.len() - 1].map(|index| &bars[index].0);
-    let figure = html!(
-        "<figure><svg class=\"{}\" viewBox=\"0 0 {} 100\" preserveAspectRatio=\"none\" role=\"img\" \
-         aria-label=\"{}\">{}</svg><figcaption><small>{}</small><small>{}</small><small>{}</small></figcaption></figure>",
-        tone,
-        bars.len() as u64,
-        title,
-        shapes,
-        first,
-        middle,
-        last
-    );
-    card(title, &html!("peak {}", amount(peak)), &figure)
-}
-
 /// Attempts, failures and, where it is recorded, the mean run time.
 pub(super) fn activity(periods: &[Period]) -> Html {
-    let minutes = periods.first().map_or(1, |period| period.length.as_secs() / 60);
-    let label = |start: Moment| {
-        let (date, (hour, minute, _)) = (start.date(), start.time());
-        match minutes {
-            1 => format!("{hour:02}:{minute:02} UTC"),
-            10 => format!("{:02}-{:02} {hour:02}:{minute:02}", date.month, date.day),
-            _ => date.to_string(),
+    // Which part of an ISO 8601 time names a period.
+    let (per, label) = match periods.first().map_or(0, |period| period.length.as_secs()) {
+        60 => (" per minute", 11..16),
+        600 => (" per 10 minutes", 5..16),
+        _ => (" per day", 0..10),
+    };
+    let mut charts = Html::default();
+    for chart in &CHARTS[..if label.start == 0 { 2 } else { 3 }] {
+        let title = [chart.title, if chart.is_time { "" } else { per }].concat();
+        charts.add(&chart.draw(&title, periods, &label));
+    }
+    html!("<div class=\"cols\">{}</div>", charts)
+}
+
+struct Chart {
+    title: &'static str,
+    tone: &'static str,
+    /// Whether its values are microseconds, and not jobs.
+    is_time: bool,
+    value: fn(&Period) -> u64,
+}
+
+const CHARTS: [Chart; 3] = [
+    Chart { title: "Processed", tone: "main", is_time: false, value: |period| period.processed },
+    Chart { title: "Failed", tone: "bad", is_time: false, value: |period| period.failed },
+    Chart {
+        title: "Mean run time",
+        tone: "time",
+        is_time: true,
+        value: |period| period.mean.map_or(0, |mean| (mean.as_micros() as u64).max(1)),
+    },
+];
+
+impl Chart {
+    /// There must be fewer than a thousand periods.
+    fn draw(&self, title: &str, periods: &[Period], label: &Range<usize>) -> Html {
+        let amount =
+            |value| if self.is_time { html!("{}", Duration::from_micros(value)) } else { html!("{}", value) };
+        let label = |index: usize| {
+            let mut time = Moment::from(periods[index].start).iso8601();
+            time.replace_range(10..11, " ");
+            html!("{} UTC", &time[label.clone()])
+        };
+        let peak = periods.iter().map(self.value).max().unwrap_or(0);
+        if peak == 0 {
+            return card(title, &"", &html!("<p class=\"empty flat\">None in this time</p>"));
         }
-    };
-    let chart = |title: &str, tone, unit, value: fn(&Period) -> u64| {
-        let bar = |period: &Period| (html!("{}", label(period.start.into())), value(period));
-        bars(title, tone, unit, &Vec::from_iter(periods.iter().map(bar)))
-    };
-    let per = match minutes {
-        1 => "per minute",
-        10 => "per 10 minutes",
-        _ => "per day",
-    };
-    let mean = |period: &Period| period.mean.map_or(0, |mean| (mean.as_micros() as u64).max(1));
-    html!(
-        "<div class=\"cols\">{}{}{}</div>",
-        chart(&format!("Processed {per}"), "main", Unit::Jobs, |period| period.processed),
-        chart(&format!("Failed {per}"), "bad", Unit::Jobs, |period| period.failed),
-        (minutes <= 10).then(|| chart("Mean run time", "time", Unit::Microseconds, mean))
-    )
+        let (mut bars, mut axis) = (Html::default(), Html::default());
+        for (index, value) in periods.iter().map(self.value).enumerate() {
+            let height = percent(value, peak);
+            bars.add(&html!(
+                "<rect x=\"{}.1\" y=\"{}\" width=\".8\" height=\"{}\"><title>{}: {}</title></rect>",
+                index as u64,
+                100 - height,
+                height,
+                label(index),
+                amount(value)
+            ));
+            if index == 0 || index == periods.len() / 2 || index == periods.len() - 1 {
+                axis.add(&html!("<small>{}</small>", label(index)));
+            }
+        }
+        let figure = html!(
+            "<figure><svg class=\"{}\" viewBox=\"0 0 {} 100\" preserveAspectRatio=\"none\" role=\"img\" \
+             aria-label=\"{}\">{}</svg><figcaption>{}</figcaption></figure>",
+            self.tone,
+            periods.len() as u64,
+            title,
+            bars,
+            axis
+        );
+        card(title, &html!("peak {}", amount(peak)), &figure)
+    }
 }
 
 /// A small bar that is filled to a share of the whole.
 pub(super) fn meter(tone: &str, part: u64, whole: u64) -> Html {
-    let shape = html!("<rect width=\"{}%\" height=\"100%\"/>", percent(part, whole));
-    html!("<svg class=\"meter {}\" aria-hidden=\"true\">{}</svg>", tone, shape)
+    let width = percent(part, whole);
+    html!(
+        "<svg class=\"meter {}\" aria-hidden=\"true\"><rect width=\"{}%\" height=\"100%\"/></svg>",
+        tone,
+        width
+    )
 }
 
 /// Rounded up, so that nothing but zero is invisible.

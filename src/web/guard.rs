@@ -5,20 +5,20 @@ use std::net::{IpAddr, SocketAddr};
 use super::request::{Method, Refusal, Request};
 use crate::error::{Error, Result};
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Guard {
     pub(super) address: SocketAddr,
-    password: Option<String>,
+    password: Option<&'static str>,
     /// The names that it is reached by, besides `localhost` and any IP address.
-    hosts: Vec<&'static str>,
+    hosts: &'static [&'static str],
     pub(super) read_only: bool,
 }
 
 impl Guard {
     pub(crate) fn new(
         address: SocketAddr,
-        password: Option<String>,
-        hosts: Vec<&'static str>,
+        password: Option<&'static str>,
+        hosts: &'static [&'static str],
         read_only: bool,
     ) -> Result<Self> {
         let password = password.filter(|password| !password.is_empty());
@@ -74,7 +74,7 @@ impl Guard {
     }
 
     fn has_password(&self, request: &Request) -> bool {
-        let Some(password) = &self.password else { return true };
+        let Some(password) = self.password else { return true };
         let given = request.header("authorization").and_then(|header| header.split_once(' '));
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
         let pair = given.and_then(|(_, encoded)| from_base64(encoded.trim_start())).unwrap_or_default();

@@ -54,9 +54,9 @@ fn fleet(client: &Client) -> Result<Report> {
     #[cfg(feature = "cron")]
     {
         out.family("cron_last_tick_timestamp_seconds", "The last tick that a schedule fired");
-        for schedule in client.store().schedules()?.1 {
-            schedule.last.inspect(|last| out.sample("schedule", &schedule.name, &last.seconds()));
-        }
+        client.store().schedules(&mut |name, _, last| {
+            last.inspect(|last| out.sample("schedule", name, &last.seconds()));
+        })?;
     }
     Ok(out)
 }

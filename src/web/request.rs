@@ -65,9 +65,8 @@ impl Request {
             line.split_once(':').is_some_and(|(name, value)| is_word(name) && is_text(value))
         };
         let (first, headers) = head.split_once("\r\n").unwrap_or((head, ""));
-        let [method, target, "HTTP/1.1" | "HTTP/1.0"] = first.split(' ').collect::<Vec<_>>()[..] else {
-            return Err(MALFORMED);
-        };
+        let (method, rest) = first.split_once(' ').ok_or(MALFORMED)?;
+        let Some((target, "HTTP/1.1" | "HTTP/1.0")) = rest.split_once(' ') else { return Err(MALFORMED) };
         let is_sound = is_word(method) && is_word(target) && target.starts_with('/');
         if !is_sound || !head.split("\r\n").skip(1).all(is_header) {
             return Err(MALFORMED);

@@ -39,7 +39,7 @@ impl Server {
     pub(super) fn bind(guard: &Guard) -> io::Result<Self> {
         let listener = TcpListener::bind(guard.address)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, guard: guard.clone(), waiting: Vec::new(), threads: Arc::new(()) })
+        Ok(Self { listener, guard: *guard, waiting: Vec::new(), threads: Arc::new(()) })
     }
 
     pub(super) fn address(&self) -> SocketAddr {
@@ -48,8 +48,10 @@ impl Server {
 
     /// Waits up to `patience` for something to do, and does it without blocking.
     pub(super) fn turn(&mut self, patience: Duration, answer: &dyn Fn() -> Answer) {
-        let sockets = self.waiting.iter().map(|visitor| Interest::read(&visitor.socket));
-        let mut interests: Vec<_> = sockets.chain([Interest::read(&self.listener)]).collect();
+        let mut interests = vec![Interest::read(&self.listener)];
+        for visitor in &self.waiting {
+            interests.push(Interest::read(&visitor.socket));
+        }
         wait(&mut interests, patience);
         match self.listener.accept().and_then(|(socket, _)| socket.set_nonblocking(true).map(|()| socket)) {
             Ok(socket) => {
@@ -59,10 +61,11 @@ impl Server {
             // With no descriptor to spare, the listener stays ready, and this would spin.
             Err(_) => std::thread::sleep(Duration::from_millis(20)),
         }
-        let visitors = std::mem::take(&mut self.waiting).into_iter();
-        self.waiting = visitors.filter_map(|visitor| self.attend(visitor, answer)).collect();
-        if self.waiting.len() > MAX_WAITING {
-            self.waiting.remove(0);
+        let too_many = self.waiting.len().saturating_sub(MAX_WAITING);
+        for (age_rank, visitor) in std::mem::take(&mut self.waiting).into_iter().enumerate() {
+            if let Some(visitor) = self.attend(visitor, answer).filter(|_| age_rank >= too_many) {
+                self.waiting.push(visitor);
+            }
         }
     }
 
@@ -79,20 +82,25 @@ impl Server {
         received.extend(&chunk[..length]);
         let Some(request) = Request::parse(received).transpose() else { return Some(visitor) };
         let is_head = received.starts_with(b"HEAD ");
-        match request.and_then(|request| self.admit(request)) {
-            Ok(request) => self.hand_over(visitor.socket, request, answer()),
-            Err(refusal) => {
-                send(&visitor.socket, &Response::from(refusal).encode(is_head));
-                return Some(Visitor { received: None, ..visitor });
-            }
-        }
-        None
+        let refusal = match request {
+            Ok(request) => match self.admit(&request) {
+                Ok(()) => {
+                    self.hand_over(visitor.socket, request, answer());
+                    return None;
+                }
+                Err(refusal) => refusal,
+            },
+            Err(refusal) => refusal,
+        };
+        send(&visitor.socket, &Response::from(refusal).encode(is_head));
+        visitor.received = None;
+        Some(visitor)
     }
 
-    fn admit(&self, request: Request) -> Result<Request, Refusal> {
-        self.guard.check(&request)?;
+    fn admit(&self, request: &Request) -> Result<(), Refusal> {
+        self.guard.check(request)?;
         let has_room = Arc::strong_count(&self.threads) <= MAX_THREADS;
-        if has_room { Ok(request) } else { Err(Refusal(503, "too many requests are under way; try again")) }
+        if has_room { Ok(()) } else { Err(Refusal(503, "too many requests are under way; try again")) }
     }
 
     fn hand_over(&self, socket: TcpStream, request: Request, answer: Answer) {

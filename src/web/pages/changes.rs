@@ -63,13 +63,16 @@ const VERBS: &[Verb] = &[
 
 /// Those that can be applied to the jobs in a place.
 pub(super) fn for_jobs(place: &Place) -> Vec<&'static Verb> {
-    let all = [
-        (if *place == Place::Schedule { &RUN } else { &RETRY }, Action::Retry),
-        (&MOVE, Action::Move(String::new())),
-        (&KILL, Action::Kill),
-        (if *place == Place::Running { &ABORT } else { &DELETE }, Action::Delete),
-    ];
-    all.iter().filter(|(_, action)| action.suits(place)).map(|(verb, _)| *verb).collect()
+    static ACTIONS: [Action; 4] = [Action::Retry, Action::Move(String::new()), Action::Kill, Action::Delete];
+    let retry = if *place == Place::Schedule { &RUN } else { &RETRY };
+    let delete = if *place == Place::Running { &ABORT } else { &DELETE };
+    let mut verbs = Vec::new();
+    for (action, verb) in ACTIONS.iter().zip([retry, &MOVE, &KILL, delete]) {
+        if action.suits(place) {
+            verbs.push(verb);
+        }
+    }
+    verbs
 }
 
 /// Makes the change, and returns where to go next.
@@ -104,8 +107,7 @@ fn change(page: &Page, action: &Action, id: &str) -> Result<u64> {
 }
 
 fn order(page: &Page, id: &str, stops: bool) -> Result<u64> {
-    let Some(process) = page.admin.processes()?.into_iter().find(|process| process.id == id) else {
-        return Ok(0);
-    };
-    if stops { page.admin.stop(&process) } else { page.admin.quiet(&process) }.map(|()| 1)
+    let processes = page.admin.processes()?;
+    let Some(process) = processes.iter().find(|process| process.id == id) else { return Ok(0) };
+    if stops { page.admin.stop(process) } else { page.admin.quiet(process) }.map(|()| 1)
 }

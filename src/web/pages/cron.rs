@@ -2,14 +2,14 @@
 
 use super::Page;
 use super::changes::FIRE;
-use crate::client::Pushed;
+
 use crate::cron::Listing;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::web::html::{Html, html};
 use crate::web::parts::{Table, clipped, tag};
 
 pub(super) fn schedules(page: &Page) -> Result<Html> {
-    let all = Listing::all(&page.site.client, &[])?;
+    let all = Listing::published(page.site.client.store())?.1;
     let (listings, pager) = page.share(&all);
     let mut table = Table::new(&["~Name", "Schedule", "~Job", "Queue", "Last tick", "Next tick", ">"]);
     for listing @ Listing { name, expression, zone, job, last, .. } in listings {
@@ -32,9 +32,8 @@ pub(super) fn schedules(page: &Page) -> Result<Html> {
 
 pub(super) fn push_now(page: &Page, name: &str) -> Result<u64> {
     let client = &page.site.client;
-    let listing = Listing::all(client, &[])?.into_iter().find(|listing| listing.name == name);
-    match listing.map(|listing| listing.run_now(client)).transpose()? {
-        Some(Pushed::Duplicate(jid)) => Err(Error::invalid(format!("not pushed: job {jid} is under way"))),
-        pushed => Ok(pushed.is_some().into()),
+    match Listing::published(client.store())?.1.iter().find(|listing| listing.name == name) {
+        Some(listing) => listing.run_now(client).map(|_| 1),
+        None => Ok(0),
     }
 }

@@ -55,19 +55,20 @@ pub(super) fn filter(page: &Page) -> Filter {
 
 pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
     let (filter, verbs) = (filter(page), changes::for_jobs(place));
-    let shown = if *place == Place::Dead { filter.clone().reversed() } else { filter.clone() };
-    let records = page.admin.list(place, &shown.skip(page.skip()).limit(ROWS + 1))?;
+    let shown = if *place == Place::Dead { filter.reversed() } else { filter };
+    let shown = shown.skip(page.skip()).limit(ROWS + 1);
+    let records = page.admin.list(place, &shown)?;
 
     let (mut tools, mut question) = (Html::default(), None);
     // Emptying every place at once is left to the command line.
-    let is_everything = *place == Place::Anywhere && filter.matches_all();
+    let is_everything = *place == Place::Anywhere && shown.matches_all();
     if !(records.is_empty() || is_everything || page.site.guard.read_only) {
-        let scope = if filter.matches_all() { "all…" } else { "matches…" };
+        let scope = if shown.matches_all() { "all…" } else { "matches…" };
         for verb in verbs {
             let label = format!("{} {scope}", verb.label);
             tools.add(&choice(&page.here.with("live", &"").with("ask", &verb.label), &label, false));
             if page.get("ask") == verb.label {
-                question = Some(ask(page, place, verb, &filter)?);
+                question = Some(ask(page, place, verb)?);
             }
         }
     }
@@ -82,8 +83,8 @@ pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
 }
 
 /// Says how many jobs a change to all the matches is about, before it can be made.
-fn ask(page: &Page, place: &Place, verb: &Verb, filter: &Filter) -> Result<Html> {
-    let count = page.admin.dry_run(&Action::Delete, place, filter)?;
+fn ask(page: &Page, place: &Place, verb: &Verb) -> Result<Html> {
+    let count = page.admin.dry_run(&Action::Delete, place, &filter(page))?;
     let target = page.here.with("page", &"").with("at", place).with("all", &"yes");
     let question = html!(
         "<b>{} {} job{}?</b> This takes in every page, and jobs that arrive meanwhile. {}{}",

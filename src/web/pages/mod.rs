@@ -57,7 +57,7 @@ pub(super) fn answer(site: &Site, request: &Request) -> Response {
     });
     outcome.unwrap_or_else(|error| {
         let (status, meaning) = match error.kind() {
-            ErrorKind::Invalid => (400, "That cannot be done"),
+            ErrorKind::Invalid | ErrorKind::Other => (400, "That cannot be done"),
             _ => (503, "There is trouble with Redis"),
         };
         let content = page.listing(name, &empty(meaning, &error.to_string()), None);

@@ -17,25 +17,25 @@ pub(super) fn overview(page: &Page) -> Result<Html> {
         days @ 4.. => page.admin.history(days as u32)?,
         _ => page.admin.series(None, span)?,
     };
-    let (stats, processes) = (page.admin.stats()?, page.admin.processes()?);
+    let (mut stats, processes) = (page.admin.stats()?, page.admin.processes()?);
     let running = processes.iter().map(|process| process.running.len() as u64).sum();
     let is_stalled = processes.is_empty() && stats.enqueued > 0;
 
-    let mut behind = Vec::<QueueStatus>::new();
-    for queue in &stats.queues {
+    let (mut behind, count) = (Vec::<QueueStatus>::new(), stats.queues.len());
+    for queue in std::mem::take(&mut stats.queues) {
         let place =
             behind.partition_point(|other| (other.latency, other.size) >= (queue.latency, queue.size));
-        behind.insert(place, queue.clone());
+        behind.insert(place, queue);
         behind.truncate(FIRST_QUEUES);
     }
-    let all = Link::to("queues").around(&html!("All {}", stats.queues.len() as u64));
+    let all = Link::to("queues").around(&html!("All {}", count as u64));
     Ok(html!(
         "{}{}{}{}{}",
         page.heading(&"Overview", &spans),
         is_stalled.then(|| note("warn", &"Jobs are waiting, and no worker is running.")),
         tiles(&stats, running),
         activity(&periods),
-        card("Queues", &(stats.queues.len() > behind.len()).then_some(all), &table(page, &behind))
+        card("Queues", &(count > behind.len()).then_some(all), &table(page, &behind))
     ))
 }
 

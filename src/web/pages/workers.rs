@@ -10,7 +10,7 @@ use crate::web::html::{Html, html};
 use crate::web::parts::{Table, card, choice, clipped, tag};
 
 pub(super) fn busy(page: &Page) -> Result<Html> {
-    let all = page.admin.processes()?;
+    let mut all = page.admin.processes()?;
     let (processes, pager) = page.share(&all);
     let mut table = Table::new(&["~Worker", "~Queues", ">Running", ">Memory", "Started", "Last seen", ">"]);
     for process @ Process { id, host, pid, runtime, concurrency, quiet, .. } in processes {
@@ -38,7 +38,10 @@ pub(super) fn busy(page: &Page) -> Result<Html> {
             &takes_orders.then_some(orders),
         ]);
     }
-    let running: Vec<_> = all.iter().flat_map(|process| &process.running).take(ROWS + 1).cloned().collect();
+    let mut running = Vec::new();
+    for process in &mut all {
+        running.append(&mut process.running);
+    }
     let more = (running.len() > ROWS).then(|| jobs::link(&Place::Running).around(&"All"));
     Ok(html!(
         "{}{}{}{}",
