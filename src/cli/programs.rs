@@ -7,6 +7,7 @@ use super::{Flag, jobs};
 use crate::error::Result;
 use crate::handler::{Body, Handler, Runner};
 use crate::process::{Persistent, Program};
+use crate::sys::launch::Launch;
 
 pub(super) const FLAGS: &[Flag] = &[
     Flag::new(
@@ -44,21 +45,17 @@ pub(super) fn register(call: &mut Call) -> Result<()> {
     }
     for &job in sections.iter().filter(|job| !given.contains(&job.name())) {
         let Some(command) = job.get("command") else { continue };
-        let words = match command.raw.is_array() {
-            true => command.items().into_iter().map(|word| Ok(word.setting()?.text.into())).collect(),
-            false => split(command.setting()?),
-        };
-        add(call, job.name(), words?, Some(job)).map_err(|error| error.within(&command))?;
+        add(call, job.name(), words(command)?, Some(job)).map_err(|error| error.within(&command))?;
     }
     Ok(())
 }
 
 fn add(call: &mut Call, class: &'static str, words: Vec<String>, section: Option<Node>) -> Result<()> {
-    let mut environment = Vec::new();
+    let mut variables = Vec::new();
     for (flag, variable) in PASSED_ON {
-        environment.extend(call.text(flag)?.map(|value| (variable, value)));
+        variables.extend(call.text(flag)?.map(|value| (variable, value)));
     }
-    let program = Program::new(words, environment)?;
+    let program = Program::new(Launch { words, variables })?;
     let runner: Box<dyn Runner> = match section {
         Some(job) if job.read("persistent", Setting::switch)? == Some(true) => {
             let (jobs, memory) =
@@ -75,6 +72,17 @@ fn add(call: &mut Call, class: &'static str, words: Vec<String>, section: Option
     let options = call.options(class)?;
     call.registry.add(Handler { class, options, body: Body::Command(runner) });
     Ok(())
+}
+
+fn words(command: Node) -> Result<Vec<String>> {
+    if !command.raw.is_array() {
+        return split(command.setting()?);
+    }
+    let mut words = Vec::new();
+    for word in command.items() {
+        words.push(word.setting()?.text.into());
+    }
+    Ok(words)
 }
 
 /// Splits at spaces, except within '…' or "…". Nothing else is special.

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::handler::Handlers;
 use crate::log::Log;
 use crate::process::swarm::{self, Group, Plan};
+use crate::sys::launch::Launch;
 use crate::worker::{Settings, Worker};
 
 pub(super) const COMMANDS: &[Command] = &[Command {
@@ -73,13 +74,14 @@ fn plan(call: &Call) -> Result<Plan> {
     if groups.iter().all(|group| group.count == 0) {
         return Err(Error::invalid("a swarm needs at least 1 process"));
     }
-    let passed_on = call.given.flags.iter().filter(|(name, _)| OWN.iter().all(|own| own.name != *name));
+    let mut words = vec![env::args().next().unwrap_or_default(), "work".into()];
+    for (name, value) in &call.given.flags {
+        if OWN.iter().all(|own| own.name != *name) {
+            words.push(["--", name, "=", value].concat());
+        }
+    }
     Ok(Plan {
-        program: env::args_os().next().unwrap_or_default(),
-        words: ["work".into()]
-            .into_iter()
-            .chain(passed_on.map(|(name, value)| format!("--{name}={value}")))
-            .collect(),
+        worker: Launch { words, variables: Vec::new() },
         groups,
         client: call.client()?,
         start_timeout: call.read("start-timeout", Setting::span)?.unwrap_or(Duration::from_secs(60)),
@@ -102,8 +104,11 @@ fn sections(call: &Call) -> Result<Vec<Node>> {
 
 /// Checks every group, and puts the settings of the one that `--group` names in place of the call's.
 pub(super) fn join_group(call: &mut Call) -> Result<()> {
-    let (flags, groups) = (work::FLAGS.iter().copied().flatten(), sections(call)?);
-    let keys: Vec<_> = flags.clone().filter_map(|flag| flag.key).chain(["processes", "max_memory"]).collect();
+    let (groups, mut keys) = (sections(call)?, vec!["processes", "max_memory"]);
+    let flags = work::FLAGS.concat();
+    for flag in &flags {
+        keys.extend(flag.key);
+    }
     for group in &groups {
         group.only(&keys)?.read("concurrency", Setting::count)?;
     }

@@ -160,7 +160,7 @@ impl<'a> Context<'a> {
         self.save(cursor.to_json())
     }
 
-    fn save(&self, cursor: Value) -> Result<()> {
+    pub(crate) fn save(&self, cursor: Value) -> Result<()> {
         let saved = self.host.save(&cursor);
         // One that Redis only missed still goes with the retry.
         if !saved.as_ref().is_err_and(|error| error.kind() == crate::error::ErrorKind::Invalid) {

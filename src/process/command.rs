@@ -22,7 +22,7 @@ impl Runner for Program {
         let mut hearing = Hearing::new(cx);
         match (hearing.follow(&mut process, false), hearing.answer.take()) {
             (Close::Objection(failure), _) | (_, Some(Err(failure))) => Err(failure),
-            (Close::Ended(false, how), _) => Err(hearing.failure(&how)),
+            (Close::Ended(status), _) if !status.success() => Err(hearing.failure(status, "")),
             _ => Ok(()),
         }
     }

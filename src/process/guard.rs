@@ -47,6 +47,6 @@ pub(super) fn ending(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
         (Some(code), _) => format!("exited with status {code}"),
         (_, Some(9)) => "was killed by signal 9 (SIGKILL), perhaps for lack of memory".into(),
-        _ => format!("was killed by {}", status.to_string().replacen(':', "", 1)),
+        _ => ["was killed by signal ", status.to_string().trim_start_matches("signal: ")].concat(),
     }
 }

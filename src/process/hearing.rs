@@ -1,6 +1,8 @@
 //! What a command says during one job: its output, and its answers on descriptor 3.
 
-use super::guard::Guard;
+use std::process::ExitStatus;
+
+use super::guard::{Guard, ending};
 use super::pipes::Stream;
 use super::program::Process;
 use crate::clock::parse_span;
@@ -23,8 +25,7 @@ pub(super) struct Hearing<'a> {
 /// Why a hearing is over.
 pub(super) enum Close {
     Answered,
-    /// Whether the process succeeded, and how it ended.
-    Ended(bool, String),
+    Ended(ExitStatus),
     /// The process must be killed.
     Objection(Failure),
 }
@@ -41,8 +42,8 @@ impl<'a> Hearing<'a> {
             process.listen(guard.pause(), &mut |stream, line| self.hear(stream, line));
             if until_answer && self.answer.is_some() {
                 break Close::Answered;
-            } else if let Some((success, how)) = process.end() {
-                break Close::Ended(success, how);
+            } else if let Some(status) = process.end() {
+                break Close::Ended(status);
             } else if let Some(failure) = guard.objection(Some(process.pid())) {
                 break Close::Objection(failure);
             }
@@ -64,10 +65,13 @@ impl<'a> Hearing<'a> {
         }
     }
 
-    /// The failure of a command that ended `how`.
-    pub(super) fn failure(&self, how: &str) -> Failure {
+    /// The failure of a command that has ended.
+    pub(super) fn failure(&self, status: ExitStatus, when: &str) -> Failure {
         let colon = if self.errors.is_empty() { "" } else { ": " };
-        Failure::of_class("CommandFailed", format!("{how}{colon}{}", self.errors.trim_ascii_start()))
+        Failure::of_class(
+            "CommandFailed",
+            [&ending(status), when, colon, self.errors.trim_ascii_start()].concat(),
+        )
     }
 
     fn take_answer(&mut self, line: &str) {
@@ -91,7 +95,7 @@ impl<'a> Hearing<'a> {
     }
 
     fn save(&self, cursor: Value) {
-        if let Err(error) = self.cx.save_cursor(cursor) {
+        if let Err(error) = self.cx.save(cursor) {
             self.cx.say(LogLevel::Warn, None, format_args!("{error}"));
         }
     }

@@ -68,7 +68,7 @@ impl Runner for Persistent {
         let (mut hearing, jobs) = (Hearing::new(cx), jobs.saturating_add(1));
         let unanswered = match hearing.follow(&mut process, true) {
             Close::Objection(failure) => return Err(failure),
-            Close::Ended(_, how) => Err(hearing.failure(&format!("{how} before it answered"))),
+            Close::Ended(status) => Err(hearing.failure(status, " before it answered")),
             Close::Answered => Ok(()),
         };
         let answer = hearing.answer.take().unwrap_or(unanswered);

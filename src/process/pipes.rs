@@ -1,9 +1,9 @@
 //! Feeding a child and reading its lines, from one thread and without ever blocking on it.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use crate::job::MAX_PAYLOAD;
@@ -25,7 +25,9 @@ pub(super) type Listener<'a> = &'a mut dyn FnMut(Stream, &str);
 
 pub(super) struct Pipes {
     input: Option<File>,
-    unsent: VecDeque<u8>,
+    /// What is queued for the input, and how much of that has gone.
+    unsent: Vec<u8>,
+    sent: usize,
     input_ends: bool,
     sources: Vec<Source>,
 }
@@ -39,18 +41,33 @@ struct Source {
 }
 
 impl Pipes {
-    pub(super) fn new(input: OwnedFd, sources: Vec<(Stream, OwnedFd)>) -> io::Result<Self> {
+    pub(super) fn new(input: OwnedFd) -> io::Result<Self> {
         never_block(&input)?;
-        let source =
-            |(stream, fd): (_, OwnedFd)| Source { stream, file: Some(fd.into()), partial: Vec::new() };
-        let sources = sources.into_iter().map(source).collect();
-        Ok(Self { input: Some(input.into()), unsent: VecDeque::new(), input_ends: false, sources })
+        Ok(Self {
+            input: Some(input.into()),
+            unsent: Vec::new(),
+            sent: 0,
+            input_ends: false,
+            sources: Vec::new(),
+        })
+    }
+
+    pub(super) fn add(&mut self, stream: Stream, source: OwnedFd) {
+        self.sources.push(Source { stream, file: Some(source.into()), partial: Vec::new() });
+    }
+
+    /// For a child that reads and answers on one socket. Also returns its end.
+    pub(super) fn over_a_socket() -> io::Result<(Self, UnixStream)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut pipes = Self::new(ours.try_clone()?.into())?;
+        pipes.add(Stream::Answers, ours.into());
+        Ok((pipes, theirs))
     }
 
     /// Queues one line. JSON has line breaks only where a space does as well.
     pub(super) fn send(&mut self, line: &str) {
         self.unsent.extend(line.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
-        self.unsent.push_back(b'\n');
+        self.unsent.push(b'\n');
     }
 
     /// Closes the child's input once all that is queued has gone.
@@ -67,14 +84,20 @@ impl Pipes {
     /// Returns whether anything happened.
     pub(super) fn exchange(&mut self, timeout: Duration, hear: Listener) -> bool {
         self.feed();
-        self.sources.retain(|source| source.file.is_some());
-        let reads = self.sources.iter().flat_map(|source| &source.file).map(Interest::read);
-        let write = self.input.iter().filter(|_| !self.unsent.is_empty()).map(Interest::write);
-        let mut interests: Vec<_> = reads.chain(write).collect();
+        let mut interests = Vec::new();
+        for file in self.sources.iter().filter_map(|source| source.file.as_ref()) {
+            interests.push(Interest::read(file));
+        }
+        if let Some(input) = self.input.as_ref().filter(|_| !self.unsent.is_empty()) {
+            interests.push(Interest::write(input));
+        }
         let happened = wait(&mut interests, timeout);
-        for (source, _) in self.sources.iter_mut().zip(interests).filter(|(_, interest)| interest.is_ready())
+        for (source, interest) in
+            self.sources.iter_mut().filter(|source| source.file.is_some()).zip(&interests)
         {
-            source.read(hear);
+            if interest.is_ready() {
+                source.read(hear);
+            }
         }
         happened
     }
@@ -91,15 +114,15 @@ impl Pipes {
 
     fn feed(&mut self) {
         if let Some(input) = self.input.as_mut().filter(|_| !self.unsent.is_empty()) {
-            match input.write(self.unsent.as_slices().0) {
-                Ok(count) => drop(self.unsent.drain(..count)),
+            match input.write(&self.unsent[self.sent..]) {
+                Ok(count) => self.sent += count,
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
                 // A child is free to ignore its input.
-                Err(_) => self.unsent.clear(),
+                Err(_) => self.sent = self.unsent.len(),
             }
         }
-        if self.unsent.is_empty() {
-            self.unsent.shrink_to(CHUNK);
+        if self.sent == self.unsent.len() {
+            (self.unsent, self.sent) = (Vec::new(), 0);
             self.input.take_if(|_| self.input_ends);
         }
     }
@@ -115,7 +138,7 @@ impl Source {
         for piece in chunk[..count].split_inclusive(|&byte| byte == b'\n') {
             // Long output is passed on in parts. A long answer is cut, or its rest could pass for another.
             if self.partial.len() < MAX_PAYLOAD {
-                self.partial.extend(piece);
+                self.partial.extend_from_slice(piece);
             }
             if piece.ends_with(b"\n") || (self.stream != Stream::Answers && self.partial.len() >= CHUNK) {
                 self.end_line(hear);
@@ -128,7 +151,6 @@ impl Source {
         if !line.is_empty() {
             hear(self.stream, &String::from_utf8_lossy(line));
         }
-        self.partial.clear();
-        self.partial.shrink_to(CHUNK);
+        self.partial = Vec::new();
     }
 }

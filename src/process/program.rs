@@ -2,77 +2,54 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use super::guard::ending;
 use super::pipes::{Listener, Pipes, Stream};
 use crate::error::{Error, Result};
 use crate::job::Failure;
 use crate::json::Raw;
-use crate::sys::process::{Tether, kill_group, spawn};
+use crate::sys::launch::{Child, Launch};
 use crate::sys::signal::Signal;
 
-pub(crate) struct Program {
-    path: String,
-    words: Vec<String>,
-    environment: Vec<(&'static str, &'static str)>,
-}
+pub(crate) struct Program(Launch);
 
 impl Program {
     /// Refuses a program that is not there to be run.
-    pub(crate) fn new(
-        mut words: Vec<String>,
-        environment: Vec<(&'static str, &'static str)>,
-    ) -> Result<Self> {
-        let path = if words.is_empty() { String::new() } else { words.remove(0) };
-        let on_path = || {
-            let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-            env::split_paths(&folders).any(|folder| can_run(&folder.join(&path)))
+    pub(crate) fn new(mut launch: Launch) -> Result<Self> {
+        let path = launch.words.first().map_or("", String::as_str);
+        let parts: &[&str] = match path.contains('/') {
+            _ if path.is_empty() => &["name the program to run"],
+            _ if placeholder(path).is_some() => &["a job's arguments cannot choose the program; name it"],
+            true if !Path::new(path).is_file() => &["there is no program ", path, "; check the path"],
+            true if !can_run(path) => &[path, " is not executable; run chmod +x on it"],
+            false if !is_on_path(path) => {
+                &["there is no program ", path, " on PATH; give its path, as in ./", path]
+            }
+            _ => {
+                launch.variables.push(("NOTIFY_SOCKET", ""));
+                return Ok(Self(launch));
+            }
         };
-        let problem = match path.contains('/') {
-            _ if path.is_empty() => "name the program to run".into(),
-            _ if placeholder(&path).is_some() => {
-                "a job's arguments cannot choose the program; name it".into()
-            }
-            true if Path::new(&path).is_file() && !can_run(path.as_ref()) => {
-                format!("{path} is not executable; run chmod +x on it")
-            }
-            true if !can_run(path.as_ref()) => format!("there is no program {path}; check the path"),
-            false if !on_path() => {
-                format!("there is no program {path} on PATH; give its path, as in ./{path}")
-            }
-            _ => return Ok(Self { path, words, environment }),
-        };
-        Err(Error::invalid(problem))
+        Err(Error::invalid(parts.concat()))
     }
 
     pub(super) fn has_placeholders(&self) -> bool {
-        self.words.iter().any(|word| placeholder(word).is_some())
+        self.0.words.iter().any(|word| placeholder(word).is_some())
     }
 
     /// Starts it, with `args` in place of its placeholders. An empty variable is left unset.
     pub(super) fn start(&self, args: Raw, variables: &[(&str, &str)]) -> Result<Process, Failure> {
-        let mut command = Command::new(&self.path);
-        for word in &self.words {
+        let mut launch = self.0.clone();
+        for word in &mut launch.words {
+            let Some(index) = placeholder(word) else { continue };
             let missing =
                 || Failure::of_class("ArgumentError", format!("the job has no argument for {word}"));
-            match placeholder(word) {
-                Some(index) => command.arg(&*args.items().nth(index).ok_or_else(missing)?.as_word()),
-                None => command.arg(word),
-            };
+            *word = args.items().nth(index).ok_or_else(missing)?.as_word().into_owned();
         }
-        command.envs(self.environment.iter().copied()).env_remove("NOTIFY_SOCKET");
-        for &(name, value) in variables {
-            if value.is_empty() {
-                command.env_remove(name)
-            } else {
-                command.env(name, value)
-            };
-        }
-        Process::start(command).map_err(|cause| {
-            Failure::of_class("CommandFailed", format!("cannot start {}: {cause}", self.path))
+        Process::start(&launch, variables).map_err(|cause| {
+            Failure::of_class("CommandFailed", format!("cannot start {}: {cause}", launch.words[0]))
         })
     }
 }
@@ -81,8 +58,16 @@ fn placeholder(word: &str) -> Option<usize> {
     word.strip_prefix('{')?.strip_suffix('}')?.parse().ok()
 }
 
-fn can_run(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+fn is_on_path(name: &str) -> bool {
+    let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    folders
+        .to_string_lossy()
+        .split(':')
+        .any(|folder| can_run(&[if folder.is_empty() { "." } else { folder }, "/", name].concat()))
+}
+
+fn can_run(path: &str) -> bool {
+    Path::new(path).metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 /// A running command. Dropping it kills its whole process group.
@@ -91,32 +76,27 @@ pub(super) struct Process {
     pub pipes: Pipes,
     /// The next wait for an exit that no pipe can announce.
     nap: Duration,
-    _tether: Tether,
 }
 
 impl Process {
-    fn start(mut command: Command) -> io::Result<Self> {
-        let (input, output, errors, answers) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
-        let sources = [(Stream::Output, output.0), (Stream::Errors, errors.0), (Stream::Answers, answers.0)];
-        let pipes = Pipes::new(input.1.into(), sources.map(|(stream, end)| (stream, end.into())).into())?;
-        command.stdin(input.0).stdout(output.1).stderr(errors.1);
-        let (child, _tether) = spawn(command, Some(answers.1.into()), Signal::KILL)?;
-        Ok(Self { child, pipes, nap: Duration::from_micros(50), _tether })
+    fn start(launch: &Launch, variables: &[(&str, &str)]) -> io::Result<Self> {
+        let (theirs, input) = io::pipe()?;
+        let (mut pipes, mut descriptors) = (Pipes::new(input.into())?, vec![theirs.into()]);
+        for stream in [Stream::Output, Stream::Errors, Stream::Answers] {
+            let (ours, theirs) = io::pipe()?;
+            pipes.add(stream, ours.into());
+            descriptors.push(theirs.into());
+        }
+        let child = launch.start(variables, &descriptors, Signal::KILL)?;
+        Ok(Self { child, pipes, nap: Duration::from_micros(50) })
     }
 
     pub(super) fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.pid
     }
 
-    /// Once it has ended: whether it succeeded, and how it ended.
-    pub(super) fn end(&mut self) -> Option<(bool, String)> {
-        let ended = self.child.try_wait().transpose()?;
-        Some(
-            ended.map_or_else(
-                |cause| (false, format!("was lost: {cause}")),
-                |end| (end.success(), ending(end)),
-            ),
-        )
+    pub(super) fn end(&mut self) -> Option<ExitStatus> {
+        self.child.end()
     }
 
     /// Waits for it to write, read or end.
@@ -141,8 +121,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        kill_group(self.pid());
-        // It may have left its group.
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        self.child.kill();
     }
 }

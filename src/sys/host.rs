@@ -29,9 +29,13 @@ pub(crate) fn family_bytes(pid: u32) -> u64 {
 pub(crate) fn family(pid: u32) -> Vec<u32> {
     let (mut family, mut searched) = (vec![pid], 0);
     while let Some(pid) = family.get(searched) {
-        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            family.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
+        if let Ok(threads) = fs::read_dir(format!("/proc/{pid}/task")) {
+            for thread in threads.map_while(Result::ok) {
+                for child in fs::read_to_string(thread.path().join("children")).unwrap_or_default().split(' ')
+                {
+                    family.extend(child.parse::<u32>());
+                }
+            }
         }
         searched += 1;
     }

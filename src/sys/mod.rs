@@ -7,6 +7,8 @@ pub(crate) mod handover;
 pub(crate) mod host;
 pub(crate) mod io;
 #[cfg(feature = "process")]
+pub(crate) mod launch;
+#[cfg(feature = "process")]
 pub(crate) mod process;
 pub(crate) mod signal;
 #[cfg(feature = "cli")]

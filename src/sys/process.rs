@@ -1,10 +1,10 @@
-//! Starting, signalling and reaping processes.
+//! Forking, signalling and reaping processes.
 
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use super::signal::Signal;
 use super::{LINUX, check};
@@ -13,7 +13,6 @@ mod c {
     use std::ffi::c_int;
 
     unsafe extern "C" {
-        pub(super) fn dup2(from: c_int, to: c_int) -> c_int;
         pub(super) safe fn _exit(status: c_int) -> !;
         pub(super) fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
         pub(super) fn fork() -> c_int;
@@ -22,6 +21,8 @@ mod c {
         pub(super) safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
     }
 }
+
+const NO_HANG: c_int = 1;
 
 /// The commands of `fcntl` that take a number.
 #[derive(Clone, Copy)]
@@ -63,45 +64,28 @@ impl Tether {
         Ok(Self(ends))
     }
 
-    fn ends(&self) -> [RawFd; 2] {
-        self.0.each_ref().map(AsRawFd::as_raw_fd)
+    /// The child ties itself, so that there is no moment at which it runs untied.
+    fn tie(&self) -> io::Result<()> {
+        check(c::setpgid(0, 0))?;
+        let group = -(std::process::id() as c_int);
+        self.0.iter().filter(|_| LINUX).try_for_each(|end| set(end.as_raw_fd(), Set::Owner, group))
     }
-}
-
-/// The child ties itself, so that there is no moment at which it runs untied.
-fn lead_a_group(tether: [RawFd; 2]) -> io::Result<()> {
-    check(c::setpgid(0, 0))?;
-    let group = -(std::process::id() as c_int);
-    tether.into_iter().filter(|_| LINUX).try_for_each(|end| set(end, Set::Owner, group))
-}
-
-/// Starts a program in a process group of its own, with `third` as its descriptor 3.
-pub(crate) fn spawn(
-    mut command: Command,
-    third: Option<OwnedFd>,
-    last: Signal,
-) -> io::Result<(Child, Tether)> {
-    let tether = Tether::new(last)?;
-    let ends = tether.ends();
-    let prepare = move || {
-        lead_a_group(ends)?;
-        let Some(third) = &third else { return Ok(()) };
-        // SAFETY: the descriptor that this replaces would have been closed by the coming `exec`.
-        check(unsafe { c::dup2(third.as_raw_fd(), 3) })?;
-        close_on_exec(3, false)
-    };
-    // SAFETY: `prepare` only makes system calls: it takes no lock and allocates nothing.
-    unsafe { command.pre_exec(prepare) };
-    Ok((command.spawn()?, tether))
 }
 
 /// Copies this process, which must have no other thread, into a process group of its own. The
 /// copy gets `None`.
 pub(crate) fn fork() -> io::Result<Option<(u32, Tether)>> {
-    let tether = Tether::new(Signal::KILL)?;
-    // SAFETY: callers see to it that there is one thread, so no lock is held and no data half written.
+    // SAFETY: callers see to it that there is one thread.
+    unsafe { fork_tethered(Signal::KILL) }
+}
+
+/// # Safety
+/// If there are other threads, the copy may do nothing but make system calls.
+pub(super) unsafe fn fork_tethered(last: Signal) -> io::Result<Option<(u32, Tether)>> {
+    let tether = Tether::new(last)?;
+    // SAFETY: by the rule above, the copy meets no lock that is held and no data half written.
     match check(unsafe { c::fork() })? {
-        0 if lead_a_group(tether.ends()).is_err() => c::_exit(1),
+        0 if tether.tie().is_err() => c::_exit(1),
         0 => Ok(None),
         pid => Ok(Some((pid as u32, tether))),
     }
@@ -126,11 +110,16 @@ pub(crate) fn kill_group(leader: u32) {
 /// Collects a child that has ended, if there is one. Those of other threads are left for them to
 /// wait for; the orphans that pid 1 inherits belong to its main thread.
 pub(crate) fn reap() -> Option<(u32, ExitStatus)> {
-    const NO_HANG: c_int = 1;
     const THIS_THREAD: c_int = if LINUX { 0x2000_0000 } else { 0 };
     let mut status = 0;
     let pid = c::waitpid(-1, &mut status, NO_HANG | THIS_THREAD);
     (pid > 0).then(|| (pid as u32, ExitStatus::from_raw(status)))
+}
+
+/// A child that something else has collected counts as having failed.
+pub(super) fn try_wait(pid: u32) -> Option<ExitStatus> {
+    let mut status = 255 << 8;
+    (c::waitpid(pid as c_int, &mut status, NO_HANG) != 0).then(|| ExitStatus::from_raw(status))
 }
 
 pub(crate) fn wait(pid: u32) {

@@ -21,6 +21,7 @@ impl Signal {
     pub(crate) const INT: Self = Self(2);
     pub(crate) const QUIT: Self = Self(3);
     pub(crate) const KILL: Self = Self(9);
+    pub(crate) const PIPE: Self = Self(13);
     pub(crate) const TERM: Self = Self(15);
     pub(crate) const TTIN: Self = Self(21);
     pub(crate) const USR1: Self = Self(if LINUX { 10 } else { 30 });
@@ -41,6 +42,12 @@ impl Signal {
         Self::CONT,
         Self::TSTP,
     ];
+
+    /// Gives it its default action again.
+    pub(super) fn restore(self) {
+        // SAFETY: 0 stands for the default action.
+        unsafe { signal(self.0.into(), 0) };
+    }
 }
 
 static OUTLET: AtomicI32 = AtomicI32::new(-1);
@@ -74,10 +81,8 @@ impl Signals {
 
     /// In a fork, undoes `catch_as_parent`.
     pub(crate) fn release(self) {
-        for caught in Signal::CONTROL.into_iter().chain([Signal::CHLD]) {
-            // SAFETY: 0 stands for the default action.
-            unsafe { signal(caught.0.into(), 0) };
-        }
+        Signal::CONTROL.into_iter().for_each(Signal::restore);
+        Signal::CHLD.restore();
     }
 }
 

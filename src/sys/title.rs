@@ -16,7 +16,7 @@ pub(crate) fn claim(title: &str) {
     let path = std::env::args_os().next().unwrap_or_default();
     let name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
     // Given a last byte that is not zero, the kernel stops at the first that is.
-    let (_, _buffer) = TITLE.get_or_init(|| (name, (0..SIZE).map(|_| AtomicU8::new(b' ')).collect()));
+    let (_, _buffer) = TITLE.get_or_init(|| (name, Box::new([const { AtomicU8::new(b' ') }; SIZE])));
     show(title);
     #[cfg(target_os = "linux")]
     point_the_kernel_at(_buffer);
@@ -25,8 +25,10 @@ pub(crate) fn claim(title: &str) {
 /// Shows the program's name and then `title`, if the title was claimed.
 pub(crate) fn show(title: &str) {
     let Some((name, buffer)) = TITLE.get() else { return };
-    let bytes = name.bytes().chain([b' ']).chain(title.bytes()).take(SIZE - 2).chain([0]);
-    buffer.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Ordering::Relaxed));
+    for (place, byte) in buffer[..SIZE - 1].iter().zip([name, " ", title, "\0"].concat().as_bytes()) {
+        place.store(*byte, Ordering::Relaxed);
+    }
+    buffer[SIZE - 2].store(0, Ordering::Relaxed);
 }
 
 #[cfg(target_os = "linux")]
@@ -50,11 +52,11 @@ fn point_the_kernel_at(buffer: &'static [AtomicU8]) -> Option<()> {
 
     // Another thread could move the end of the heap between the two calls below.
     let stat = std::fs::read_to_string("/proc/self/stat").ok().filter(|_| !super::host::has_threads())?;
-    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split_ascii_whitespace().collect();
+    let fields = stat.rsplit_once(')')?.1.split(' ');
     // All the other bounds stay as they are. These are their numbers in proc_pid_stat(5).
     let mut bounds = [26, 27, 45, 46, 47, 47, 28, 48, 49, 50, 51];
     for bound in &mut bounds {
-        *bound = fields.get(*bound as usize - 3)?.parse().ok()?;
+        *bound = fields.clone().nth(*bound as usize - 2)?.parse().ok()?;
     }
     let title = buffer.as_ptr_range();
     // SAFETY: with 0, it only reports the end of the heap.

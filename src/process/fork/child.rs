@@ -11,7 +11,7 @@ use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Context, Event, Host, Reason};
 use crate::job::{Options, Payload};
-use crate::json::{self, ToJson, Value};
+use crate::json::Value;
 use crate::log::{LogLevel, Subject, printable};
 use crate::sync::lock;
 use crate::sys::io::{Interest, wait};
@@ -34,11 +34,11 @@ pub(super) fn run(worker: &mut Worker, socket: &UnixStream) -> ! {
 
 fn run_job(Worker { client, registry, .. }: &mut Worker, socket: &UnixStream) -> Option<()> {
     let mut line = Line { socket: BufReader::new(socket), shutdown: false };
-    line.write(message::STARTED, &std::process::id()).ok()?;
-    let (queue, now): (String, Value) = json::parse(&line.read()?).ok()?;
-    let now = Moment::from_score(&now.to_string())?;
+    message::write(socket, message::STARTED, &[&std::process::id()])?;
+    let job = line.read()?;
+    let [_, queue, now, payload, _] = message::parse(&job);
+    let (now, payload) = (Moment::from_score(&now)?, Payload::parse(payload.into_owned().into()).ok()?);
     client.store().clock.set(now);
-    let payload = Payload::parse(line.read()?.into()).ok()?;
     title::show(&format!("job {} since {}", printable(&payload.class()), now.iso8601()));
 
     let (prepared, parent) = (registry.prepare(Event::AfterFork), Parent(Mutex::new(line)));
@@ -47,21 +47,16 @@ fn run_job(Worker { client, registry, .. }: &mut Worker, socket: &UnixStream) ->
     let result = prepared.and_then(|()| registry.run_here(&cx));
     let _ = io::stdout().flush();
     if cx.interruption() == Some(Reason::Shutdown) {
-        message::write(socket, message::LEAVING, &true).ok()?;
+        message::write(socket, message::LEAVING, &[])?;
     }
-    message::write_result(socket, &result).ok()
+    message::write_result(socket, &result)
 }
 
 impl Line<'_> {
-    fn write(&self, word: &str, value: &dyn ToJson) -> io::Result<()> {
-        message::write(self.socket.get_ref(), word, value)
-    }
-
     fn read(&mut self) -> Option<String> {
         let mut line = String::new();
         let count = self.socket.read_line(&mut line).unwrap_or(0);
-        line.pop();
-        self.shutdown |= count == 0 || line == message::SHUTDOWN;
+        self.shutdown |= count == 0 || message::parse(&line)[0] == message::SHUTDOWN;
         (count > 0).then_some(line)
     }
 
@@ -69,11 +64,16 @@ impl Line<'_> {
         !self.socket.buffer().is_empty() || wait(&mut [Interest::read(self.socket.get_ref())], Duration::ZERO)
     }
 
-    fn save(&mut self, cursor: &Value) -> Option<Option<(bool, String)>> {
-        self.write(message::SAVE, cursor).ok()?;
+    fn save(&mut self, cursor: &Value) -> Option<Result<()>> {
+        message::write(self.socket.get_ref(), message::SAVE, &[cursor])?;
         loop {
-            if let Some(answer) = self.read()?.strip_prefix(message::SAVED) {
-                return json::parse(answer).ok();
+            let line = self.read()?;
+            let [word, why, ..] = &message::parse(&line);
+            match &**word {
+                message::SAVED => return Some(Ok(())),
+                message::INVALID => return Some(Err(Error::invalid(&**why))),
+                message::UNSAVED => return Some(Err(Error::new(ErrorKind::Other, &**why))),
+                _ => {}
             }
         }
     }
@@ -90,16 +90,13 @@ impl Host for Parent<'_> {
     }
 
     fn save(&self, cursor: &Value) -> Result<()> {
-        match lock(&self.0).save(cursor) {
-            Some(None) => Ok(()),
-            Some(Some((true, why))) => Err(Error::invalid(why)),
-            Some(Some((false, why))) => Err(Error::new(ErrorKind::Other, why)),
-            None => Err(Error::cannot("save the cursor", &"the worker has gone")),
-        }
+        let unsent =
+            || Err(Error::invalid("cannot save the cursor: it is too large, or the worker has gone"));
+        lock(&self.0).save(cursor).unwrap_or_else(unsent)
     }
 
     fn log(&self, _: LogLevel, _: Subject, text: fmt::Arguments) {
         let text = text.to_string();
-        let _ = lock(&self.0).write(message::LOG, &text);
+        message::write(lock(&self.0).socket.get_ref(), message::LOG, &[&text]);
     }
 }

@@ -12,9 +12,9 @@ use super::{message, template};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Body, Context, Reason, Runner};
 use crate::job::{Failure, JobResult};
-use crate::json::{self, ToJson, Value};
+use crate::json::Value;
 use crate::process::guard::{Guard, ending};
-use crate::process::pipes::{Pipes, Stream};
+use crate::process::pipes::Pipes;
 use crate::sync::lock;
 use crate::sys::handover;
 use crate::sys::io::{Interest, wait};
@@ -68,8 +68,7 @@ impl Template {
     }
 
     fn request_fork(&self) -> io::Result<Pipes> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let pipes = Pipes::new(ours.try_clone()?.into(), vec![(Stream::Answers, ours.into())])?;
+        let (pipes, theirs) = Pipes::over_a_socket()?;
         handover::send(&self.requests, theirs).map(|()| pipes)
     }
 }
@@ -117,13 +116,13 @@ struct Fork<'a> {
     pid: Option<u32>,
     result: Option<JobResult>,
     status: Option<ExitStatus>,
-    /// Lines to send it.
-    replies: Vec<String>,
+    /// The line that it is waiting for.
+    reply: Option<String>,
 }
 
 impl<'a> Fork<'a> {
     fn new(cx: &'a Context<'a>) -> Self {
-        Self { cx, pid: None, result: None, status: None, replies: Vec::new() }
+        Self { cx, pid: None, result: None, status: None, reply: None }
     }
 
     /// Returns once the process has gone. It is an error if the template never says how.
@@ -138,38 +137,44 @@ impl<'a> Fork<'a> {
                 self.result = Some(Err(failure));
             }
             if !knows_of_shutdown && self.pid.is_some() && self.cx.host.wants(Reason::Shutdown) {
-                pipes.send(message::SHUTDOWN);
+                pipes.send(&message::compose(message::SHUTDOWN, &[]));
                 knows_of_shutdown = true;
             }
             let pause = if self.result.is_some() { PATIENCE } else { guard.pause() };
-            pipes.exchange(pause, &mut |_, line| _ = self.hear(line));
-            self.replies.drain(..).for_each(|line| pipes.send(&line));
+            pipes.exchange(pause, &mut |_, line| self.hear(line));
+            self.reply.take().inspect(|line| pipes.send(line));
         }
         let crash =
             |status| Err(Failure::of_class("ProcessDied", format!("the job's process {}", ending(status))));
         self.result.or(self.status.map(crash)).ok_or_else(|| io::Error::other("too many files are open"))
     }
 
-    fn hear(&mut self, line: &str) -> Option<()> {
-        let (cx, (word, text)) = (self.cx, line.split_once(' ')?);
-        match word {
+    fn hear(&mut self, line: &str) {
+        let (cx, fields) = (self.cx, message::parse(line));
+        let text = &*fields[1];
+        match &*fields[0] {
             message::STARTED => {
                 self.pid = text.parse().ok();
-                let place_and_time = (cx.queue(), cx.client().store().clock.now());
-                self.replies.extend([place_and_time.to_json().to_string(), cx.payload.edit().finish()]);
+                let (now, payload) = (cx.client().store().clock.now(), cx.payload.edit().finish());
+                self.reply = Some(message::compose(message::JOB, &[&cx.queue(), &now, &payload]));
             }
-            message::LOG => cx.log(json::parse::<String>(text).ok()?),
-            message::SAVE => {
-                let saved =
-                    text.parse::<Value>().map_err(Error::from).and_then(|cursor| cx.save_cursor(cursor));
-                let error = saved.err().map(|error| (error.kind() == ErrorKind::Invalid, error.to_string()));
-                self.replies.push(format!("{} {}", message::SAVED, error.to_json()));
-            }
-            message::LEAVING if self.result.is_none() => _ = cx.interrupt(Reason::Shutdown),
-            message::RESULT if self.result.is_none() => self.result = message::read_result(text),
-            message::ENDED => self.status = Some(ExitStatus::from_raw(text.parse().ok()?)),
+            message::LOG => cx.log(text),
+            message::SAVE => self.reply = Some(save(cx, text)),
+            message::ENDED => self.status = text.parse().ok().map(ExitStatus::from_raw),
+            // It has been killed, and its last words do not count.
+            _ if self.result.is_some() => {}
+            message::LEAVING => _ = cx.interrupt(Reason::Shutdown),
+            message::SUCCEEDED => self.result = Some(Ok(())),
+            message::FAILED => self.result = Some(Err(message::failure(&fields))),
             _ => {}
         }
-        Some(())
+    }
+}
+
+fn save(cx: &Context, cursor: &str) -> String {
+    match cursor.parse::<Value>().map_err(Error::from).and_then(|cursor| cx.save(cursor)) {
+        Ok(()) => message::compose(message::SAVED, &[]),
+        Err(error) if error.kind() == ErrorKind::Invalid => message::compose(message::INVALID, &[&error]),
+        Err(error) => message::compose(message::UNSAVED, &[&error]),
     }
 }

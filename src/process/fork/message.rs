@@ -1,53 +1,86 @@
-//! The lines that pass between a worker and one fork. Each is a word, a space and JSON.
+//! The lines that pass between a worker and one fork. Each is a JSON array of strings: one of the
+//! words below, and then its fields.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::job::{Failure, JobResult, Verdict};
-use crate::json::{self, ToJson};
+use crate::job::{Failure, JobResult, MAX_PAYLOAD, Verdict};
+use crate::json::{Raw, push_quoted};
 
 // From the fork:
 /// Its pid. Only then is it given the job, so the worker can kill any job that has started.
 pub(super) const STARTED: &str = "started";
 pub(super) const LOG: &str = "log";
-/// A cursor. The worker answers with `SAVED`.
+/// A cursor. The worker answers with `SAVED`, `INVALID` or `UNSAVED`.
 pub(super) const SAVE: &str = "save";
 /// The job has heard of the shutdown at a checkpoint.
 pub(super) const LEAVING: &str = "leaving";
-pub(super) const RESULT: &str = "result";
+pub(super) const SUCCEEDED: &str = "succeeded";
+/// A failure's verdict, snooze, class and message.
+pub(super) const FAILED: &str = "failed";
 
 // From the template:
 /// The fork's wait status.
 pub(super) const ENDED: &str = "ended";
 
-// From the worker, after one line with the queue and the time and one with the payload:
-/// `null`, or whether the cursor is invalid and why it was not saved.
+// From the worker:
+/// The queue, the time and the payload.
+pub(super) const JOB: &str = "job";
 pub(super) const SAVED: &str = "saved";
+/// Why the cursor can never be saved, or else why it was not saved this time.
+pub(super) const INVALID: &str = "invalid";
+pub(super) const UNSAVED: &str = "unsaved";
 pub(super) const SHUTDOWN: &str = "shutdown";
 
-/// The first line break ends any line that a dying fork left unfinished.
-pub(super) fn write(mut socket: &UnixStream, word: &str, value: &dyn ToJson) -> io::Result<()> {
-    socket.write_all(format!("\n{word} {}\n", value.to_json()).as_bytes())
+/// The word and its fields. Those that are missing are empty.
+pub(super) type Fields<'a> = [Cow<'a, str>; 5];
+
+pub(super) fn compose(word: &str, fields: &[&dyn Display]) -> String {
+    let mut line = String::from("[");
+    push_quoted(&mut line, word);
+    for field in fields {
+        line.push(',');
+        push_quoted(&mut line, &field.to_string());
+    }
+    line + "]"
 }
 
-pub(super) fn write_result(socket: &UnixStream, result: &JobResult) -> io::Result<()> {
-    let failure = result.as_ref().err().map(|failure| {
-        let (verdict, span) = match failure.verdict {
-            Verdict::Retry => (0, Duration::ZERO),
-            Verdict::Discard => (1, Duration::ZERO),
-            Verdict::Kill => (2, Duration::ZERO),
-            Verdict::Snooze(span) => (3, span),
-        };
-        (verdict, (span.as_secs(), span.subsec_nanos()), failure.class(), failure.message())
-    });
-    write(socket, RESULT, &failure)
+pub(super) fn parse(line: &str) -> Fields<'_> {
+    let mut fields = Fields::default();
+    for (field, item) in fields.iter_mut().zip(Raw::new(line).unwrap_or(Raw::NULL).items()) {
+        *field = item.as_word();
+    }
+    fields
 }
 
-pub(super) fn read_result(text: &str) -> Option<JobResult> {
-    let failure: Option<(usize, (u64, u32), String, String)> = json::parse(text).ok()?;
-    let Some((verdict, (seconds, nanos), class, message)) = failure else { return Some(Ok(())) };
-    let verdicts =
-        [Verdict::Retry, Verdict::Discard, Verdict::Kill, Verdict::Snooze(Duration::new(seconds, nanos))];
-    Some(Err(Failure::new(*verdicts.get(verdict)?, class.into(), message)))
+/// Writes to the worker. It is `None` if that has gone, or would not read so long a line.
+pub(super) fn write(mut socket: &UnixStream, word: &str, fields: &[&dyn Display]) -> Option<()> {
+    // The first line break ends any line that a dying fork left unfinished.
+    let line = ["\n", &compose(word, fields), "\n"].concat();
+    (line.len() < MAX_PAYLOAD).then(|| socket.write_all(line.as_bytes()).ok())?
+}
+
+pub(super) fn write_result(socket: &UnixStream, result: &JobResult) -> Option<()> {
+    let Err(failure) = result else { return write(socket, SUCCEEDED, &[]) };
+    let (verdict, snooze) = match failure.verdict {
+        Verdict::Retry => ("retry", Duration::ZERO),
+        Verdict::Discard => ("discard", Duration::ZERO),
+        Verdict::Kill => ("kill", Duration::ZERO),
+        Verdict::Snooze(span) => ("snooze", span),
+    };
+    let micros = u64::try_from(snooze.as_micros()).unwrap_or(u64::MAX);
+    write(socket, FAILED, &[&verdict, &micros, &failure.class(), &failure.message()])
+}
+
+pub(super) fn failure([_, verdict, micros, class, message]: &Fields) -> Failure {
+    let verdict = match &**verdict {
+        "discard" => Verdict::Discard,
+        "kill" => Verdict::Kill,
+        "snooze" => Verdict::Snooze(Duration::from_micros(micros.parse().unwrap_or(0))),
+        _ => Verdict::Retry,
+    };
+    Failure::new(verdict, String::from(&**class).into(), String::from(&**message))
 }

@@ -48,8 +48,8 @@ pub(super) fn serve(worker: &mut Worker, requests: UnixStream) -> ! {
                 child::run(worker, &socket);
             }
             Err(failure) => {
-                let _ = message::write_result(&socket, &Err(failure));
-                let _ = message::write(&socket, message::ENDED, &0);
+                message::write_result(&socket, &Err(failure));
+                message::write(&socket, message::ENDED, &[&0]);
             }
         }
     }
@@ -77,10 +77,9 @@ pub(super) fn fork() -> Result<Option<(u32, Tether)>> {
 
 fn report_ends(forks: &mut Vec<Fork>) {
     while let Some((pid, status)) = process::reap() {
-        for fork in forks.extract_if(.., |fork| fork.pid == pid) {
+        if let Some(index) = forks.iter().position(|fork| fork.pid == pid) {
             process::kill_group(pid);
-            // The worker may have stopped listening.
-            let _ = message::write(&fork.socket, message::ENDED, &status.into_raw());
+            message::write(&forks.swap_remove(index).socket, message::ENDED, &[&status.into_raw()]);
         }
     }
 }

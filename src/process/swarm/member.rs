@@ -2,16 +2,14 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::Plan;
+use super::{Group, Plan};
 use crate::client::Client;
 use crate::process::notice;
-use crate::process::pipes::{Pipes, Stream};
-use crate::sys::process::{self, Tether};
+use crate::process::pipes::Pipes;
+use crate::sys::launch::Child;
+use crate::sys::process;
 use crate::sys::signal::Signal;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -39,23 +37,25 @@ pub(super) struct Member {
     /// Signals that would have killed or stopped it when they came.
     deferred: Vec<Signal>,
     pub notices: Pipes,
-    _tether: Tether,
+    _child: Child,
 }
 
 impl Member {
     /// It gets a process group of its own, so that a terminal's signals reach it only once, and a
     /// TERM if the swarm is killed.
     pub(super) fn start(plan: &Plan, group: &'static str) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.shutdown(Shutdown::Write)?;
-        let notices = Pipes::new(ours.try_clone()?.into(), vec![(Stream::Answers, ours.into())])?;
-        let mut command = Command::new(&plan.program);
-        command.args(&plan.words).args((!group.is_empty()).then(|| format!("--group={group}")));
-        command.env(notice::SWARM, std::process::id().to_string()).stdin(OwnedFd::from(theirs));
-        command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC");
-        let (child, _tether) = process::spawn(command, None, Signal::TERM)?;
+        let (notices, theirs) = Pipes::over_a_socket()?;
+        // It is the worker's standard input, which whatever inherits it should find empty.
+        theirs.shutdown(Shutdown::Read)?;
+        let mut launch = plan.worker.clone();
+        if !group.is_empty() {
+            launch.words.push(["--group=", group].concat());
+        }
+        let swarm = std::process::id().to_string();
+        let variables = [(notice::SWARM, &*swarm), ("NOTIFY_SOCKET", ""), ("WATCHDOG_USEC", "")];
+        let child = launch.start(&variables, &[theirs.into()], Signal::TERM)?;
         Ok(Self {
-            pid: child.id(),
+            pid: child.pid,
             group,
             stage: Stage::Starting,
             since: Instant::now(),
@@ -64,7 +64,7 @@ impl Member {
             client: plan.client.clone(),
             deferred: Vec::new(),
             notices,
-            _tether,
+            _child: child,
         })
     }
 
@@ -77,6 +77,10 @@ impl Member {
         if is_ready && self.stage == Stage::Starting {
             self.enter(Stage::Ready);
         }
+    }
+
+    pub(super) fn stays_in(&self, group: &Group) -> bool {
+        self.group == group.name && self.stage != Stage::Leaving
     }
 
     pub(super) fn enter(&mut self, stage: Stage) {

@@ -5,7 +5,6 @@ mod member;
 mod parent;
 mod roster;
 
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -15,6 +14,7 @@ pub(crate) use parent::run;
 use crate::client::Client;
 use crate::log::Log;
 use crate::random::Backoff;
+use crate::sys::launch::Launch;
 use crate::worker::Mode;
 use member::Member;
 
@@ -42,9 +42,8 @@ struct Swarm {
 
 /// What a swarm should be running. It is read again for each rolling restart.
 pub(crate) struct Plan {
-    /// As it was typed, so that each worker is whatever that path or link now leads to.
-    pub program: OsString,
-    pub words: Vec<String>,
+    /// Its program is as it was typed, so each worker is whatever that path or link now leads to.
+    pub worker: Launch,
     pub groups: Vec<Group>,
     pub client: Client,
     /// How long a new worker has to become ready, and how long it must then stay up.

@@ -117,7 +117,7 @@ impl Swarm {
                 Step::Start(group) => match Member::start(&self.plan, group) {
                     Ok(member) => self.members.push(member),
                     Err(cause) => {
-                        self.fail(true, &format!("cannot run {}: {cause}", self.plan.program.display()))?
+                        self.fail(true, &format!("cannot run {}: {cause}", self.plan.worker.words[0]))?
                     }
                 },
             }

@@ -12,26 +12,27 @@ pub(super) enum Step {
 /// A gap in a group is filled at once. Stale workers are replaced one at a time, and each goes only
 /// after a new one has settled.
 pub(super) fn next_step(groups: &[Group], members: &[Member]) -> Option<Step> {
-    let staying = || members.iter().enumerate().filter(|(_, member)| member.stage != Stage::Leaving);
-    let of = |group: &Group| {
-        let name = group.name;
-        staying().filter(move |(_, member)| member.group == name)
-    };
-    let fresh = |group: &Group| of(group).filter(|(_, member)| !member.is_stale).count();
-    let dismiss_if_stale = |(index, member): (_, &Member)| member.is_stale.then_some(Step::Dismiss(index));
-
-    if let Some(short) = groups.iter().find(|group| of(group).count() < group.count) {
-        return Some(Step::Start(short.name));
+    let (mut replaced, mut unreplaced) = (None, None);
+    for group in groups {
+        let (mut count, mut fresh, mut oldest_stale) = (0, 0, None);
+        for (index, member) in members.iter().enumerate() {
+            if member.stays_in(group) {
+                (count, fresh) = (count + 1, fresh + usize::from(!member.is_stale));
+                oldest_stale = oldest_stale.or(member.is_stale.then_some(index));
+            }
+        }
+        if count < group.count {
+            return Some(Step::Start(group.name));
+        }
+        replaced = replaced.or(oldest_stale.filter(|_| fresh > 0 && count > group.count));
+        unreplaced = unreplaced.or((fresh < group.count).then_some(group.name));
     }
-    if staying().any(|(_, member)| member.stage < Stage::Settled) {
+    if members.iter().any(|member| member.stage < Stage::Settled) {
         return None;
     }
-    let overfull = groups.iter().filter(|group| fresh(group) > 0 && of(group).count() > group.count);
-    let replaced = overfull.flat_map(of).find_map(dismiss_if_stale);
-    let unreplaced =
-        || groups.iter().find(|group| fresh(group) < group.count).map(|group| Step::Start(group.name));
-    // Any that are left belong to groups that the plan no longer has.
-    replaced.or_else(unreplaced).or_else(|| staying().find_map(dismiss_if_stale))
+    // Any other stale worker belongs to a group that the plan no longer has.
+    let leftover = members.iter().position(|member| member.is_stale && member.stage != Stage::Leaving);
+    replaced.map(Step::Dismiss).or(unreplaced.map(Step::Start)).or(leftover.map(Step::Dismiss))
 }
 
 /// The first worker of a plan starts alone, so that a mistake is made and reported once.
@@ -45,8 +46,8 @@ pub(super) fn awaits_the_first(members: &[Member]) -> bool {
 pub(super) fn keep_the_oldest(groups: &[Group], members: &mut [Member]) {
     members.iter_mut().for_each(|member| member.is_stale = true);
     for group in groups {
-        let of_group =
-            members.iter_mut().filter(|member| member.stage != Stage::Leaving && member.group == group.name);
-        of_group.take(group.count).for_each(|member| member.is_stale = false);
+        for member in members.iter_mut().filter(|member| member.stays_in(group)).take(group.count) {
+            member.is_stale = false;
+        }
     }
 }

@@ -95,6 +95,22 @@ fn a_wrong_command_is_refused_before_any_job_is_taken() {
 }
 
 #[test]
+fn a_program_that_cannot_start_is_a_failure_and_one_that_can_inherits_nothing_odd() {
+    let redis = Redis::start();
+    let path = redis.folder.write("script", "#!/no/such/interpreter\n");
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    ["A", "B"].into_iter().for_each(|class| _ = push(&redis, class, json!([])));
+    let look = "B=sh -c 'echo ${STDQ_CURSOR-none} $KEPT; ls /proc/self/fd | wc -l; kill -PIPE $$'";
+    let mut work = stdq(&redis, &["work", "--until-empty", "--job=A=./script", "--job", look]);
+    let log = Finished::run(work.env("STDQ_CURSOR", "stale").env("KEPT", "kept")).success();
+    let inherited = Finished::run(Command::new("ls").arg("/proc/self/fd")).success().lines().count();
+    assert!(log.contains(": none kept\n") && log.contains(&format!(": {}\n", inherited + 1)), "{log}");
+    let failures = failures(&redis, "retry");
+    assert!(failures[0].contains("cannot start ./script: No such file"), "{failures:?}");
+    assert!(failures[1].contains("SIGPIPE"), "{failures:?}");
+}
+
+#[test]
 fn ignored_input_and_a_flood_of_output_block_nothing() {
     let redis = Redis::start();
     let flood = "head -c 100000000 /dev/zero | tr '\\0' x >&2; echo end >&2; grep VmHWM /proc/$PPID/status >peak; false";
