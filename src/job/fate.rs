@@ -136,11 +136,13 @@ impl Payload {
 
     /// A job that has saved a cursor has started, and so cannot expire.
     pub(crate) fn has_expired(&self, now: &dyn Fn() -> Moment) -> bool {
-        self.moment(field::EXPIRES_AT).is_some_and(|at| at < now()) && self.get(field::CURSOR).is_none()
+        self.marked
+            && self.moment(field::EXPIRES_AT).is_some_and(|at| at < now())
+            && self.get(field::CURSOR).is_none()
     }
 
     pub(crate) fn is_suspect(&self) -> bool {
-        self.number(field::RECOVERIES) >= Some(RECOVERIES_OF_A_SUSPECT)
+        self.marked && self.number(field::RECOVERIES) >= Some(RECOVERIES_OF_A_SUSPECT)
     }
 
     /// The failure that stands in for running a job that kills its workers.

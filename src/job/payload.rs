@@ -39,7 +39,7 @@ pub(crate) struct Payload {
     args: Piece,
     jid: Piece,
     /// It has fields of stdq's own. Most have none, and are spared the search for each.
-    marked: bool,
+    pub marked: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -55,11 +55,12 @@ impl Payload {
         }
         let text = String::from_utf8(bytes).map_err(|_| Error::invalid("the payload is not UTF-8"))?;
         let (mut class, mut args, mut jid, mut marked) = (Raw::NULL, Raw::NULL, Raw::NULL, false);
-        scan_members(&text, &mut |key, value| match &*key.as_word() {
-            "class" => class = value,
-            "args" => args = value,
-            "jid" => jid = value,
-            other => marked |= other.starts_with(field::PREFIX),
+        scan_members(&text, &mut |key, value| match key.as_word().as_bytes() {
+            b"class" => class = value,
+            b"args" => args = value,
+            b"jid" => jid = value,
+            [b's', b't', b'd', b'q', b'_', ..] => marked = true,
+            _ => {}
         })?;
         let class = class.as_str().ok_or_else(|| Error::invalid("the payload has no \"class\""))?;
         let (class, args) = active_job::unwrap(&class, args).unwrap_or_else(|| (class, as_list(args)));

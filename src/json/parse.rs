@@ -1,4 +1,6 @@
 //! The grammar. One scanner checks a text, steps over its values, or builds them.
+//!
+//! Every job passes through here, so the smallest steps are inlined even in a build for size.
 
 use super::{Error, Number, Object, Raw, Value};
 
@@ -127,7 +129,7 @@ impl<'a> Scanner<'a> {
     fn string(&mut self) -> Scan<()> {
         self.at += 1;
         loop {
-            self.eat_while(|byte| byte != b'"' && byte != b'\\' && byte >= b' ');
+            self.at += plain_length(&self.text.as_bytes()[self.at..]);
             self.at += match &self.text.as_bytes()[self.at..] {
                 [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -155,6 +157,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn digits(&mut self) -> Scan<()> {
         let start = self.at;
         self.eat_while(|byte| byte.is_ascii_digit());
@@ -162,17 +165,24 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not white space.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
-        self.eat_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t'));
-        self.text.as_bytes().get(self.at).copied()
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
+                next => return next.copied(),
+            }
+        }
     }
 
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.text.as_bytes().get(self.at) == Some(&byte);
         self.at += usize::from(found);
         found
     }
 
+    #[inline(always)]
     fn eat_while(&mut self, wanted: impl Fn(u8) -> bool) {
         let (bytes, mut at) = (self.text.as_bytes(), self.at);
         while at < bytes.len() && wanted(bytes[at]) {
@@ -180,4 +190,22 @@ impl<'a> Scanner<'a> {
         }
         self.at = at;
     }
+}
+
+/// How many bytes a string can hold as they are: up to a quote, a backslash or a control character.
+#[inline(always)]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    const IS_PLAIN: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 32);
+        while byte < 256 {
+            table[byte] = byte != b'"' as usize && byte != b'\\' as usize;
+            byte += 1;
+        }
+        table
+    };
+    let mut length = 0;
+    while length < bytes.len() && IS_PLAIN[usize::from(bytes[length])] {
+        length += 1;
+    }
+    length
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::iter::from_fn;
 
-use super::parse::{Scanner, scan_members};
+use super::parse::{Scanner, plain_length, scan_members};
 use super::{Error, FromJson, Value};
 
 /// The text of one valid JSON value. It is what [`FromJson`] reads.
@@ -39,22 +39,23 @@ impl<'a> Raw<'a> {
     }
 
     pub(crate) fn is_array(self) -> bool {
-        self.0.starts_with('[')
+        matches!(self.0.as_bytes(), [b'[', ..])
     }
 
     pub(crate) fn is_object(self) -> bool {
-        self.0.starts_with('{')
+        matches!(self.0.as_bytes(), [b'{', ..])
     }
 
     /// A string's content. Half a surrogate pair, which no `str` can hold, becomes U+FFFD.
     pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        Some(if inner.as_bytes().contains(&b'\\') { unescape(inner).into() } else { inner.into() })
+        let [b'"', bytes @ .., b'"'] = self.0.as_bytes() else { return None };
+        let inner = &self.0[1..bytes.len() + 1];
+        Some(if plain_length(bytes) == bytes.len() { inner.into() } else { unescape(inner).into() })
     }
 
     /// A string's content, or any other value's JSON.
     pub(crate) fn as_word(self) -> Cow<'a, str> {
-        self.as_str().unwrap_or(self.0.into())
+        if let Some(text) = self.as_str() { text } else { self.0.into() }
     }
 
     pub(crate) fn to_value(self) -> Value {

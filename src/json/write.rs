@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::Value;
+use super::parse::plain_length;
 
 pub(crate) fn push_value(out: &mut String, value: &Value) {
     match value {
@@ -34,9 +35,11 @@ pub(crate) fn push_value(out: &mut String, value: &Value) {
 /// Escapes what Ruby escapes and no more, since Resque finds a job by its exact bytes.
 pub(crate) fn push_quoted(out: &mut String, mut text: &str) {
     out.push('"');
-    while let Some(at) = text.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+    loop {
+        let at = plain_length(text.as_bytes());
         out.push_str(&text[..at]);
-        let _ = match text.as_bytes()[at] {
+        let Some(&special) = text.as_bytes().get(at) else { return out.push('"') };
+        let _ = match special {
             b'"' => out.write_str("\\\""),
             b'\\' => out.write_str("\\\\"),
             b'\n' => out.write_str("\\n"),
@@ -48,8 +51,6 @@ pub(crate) fn push_quoted(out: &mut String, mut text: &str) {
         };
         text = &text[at + 1..];
     }
-    out.push_str(text);
-    out.push('"');
 }
 
 impl fmt::Display for Value {

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 
-/// A string is read in steps of this many bytes.
-const STEP: usize = 16 * 1024;
 const MAX_DEPTH: usize = 16;
 const MAX_LINE: u64 = 64 * 1024;
 /// Of a string in bytes, or of an array in items. It is Redis's own limit for a string.
@@ -219,15 +217,20 @@ impl Parser<'_> {
     fn bytes(&mut self, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = self.spare.pop().unwrap_or_default();
         bytes.clear();
-        bytes.reserve_exact(length.min(STEP));
-        while bytes.len() < length {
-            let start = bytes.len();
-            bytes.resize(length.min(start + STEP), 0);
-            self.input.read_exact(&mut bytes[start..])?;
+        while bytes.len() < length + 2 {
+            let arrived = match self.input.fill_buf() {
+                Ok([]) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(arrived) => &arrived[..arrived.len().min(length + 2 - bytes.len())],
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                Err(cause) => return Err(cause),
+            };
+            let count = arrived.len();
+            bytes.extend_from_slice(arrived);
+            self.input.consume(count);
         }
-        let mut end = [0; 2];
-        self.input.read_exact(&mut end)?;
-        if end == *b"\r\n" { Ok(bytes) } else { Err(malformed("a string overruns its length")) }
+        let ends_well = matches!(bytes[..], [.., b'\r', b'\n']);
+        bytes.truncate(length);
+        if ends_well { Ok(bytes) } else { Err(malformed("a string overruns its length")) }
     }
 
     fn items(&mut self, count: usize, depth: usize) -> io::Result<Vec<Reply>> {

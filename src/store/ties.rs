@@ -15,6 +15,9 @@ pub(crate) struct Ties {
 impl Ties {
     /// `None` for the usual job, which has none.
     pub(crate) fn of(job: &Payload, claims: Vec<Claim>) -> Option<Box<Self>> {
+        if !job.marked && claims.is_empty() {
+            return None;
+        }
         let (lock, batch) = (job.lock(), job.string(field::BATCH).map(String::from));
         let has_any = lock.is_some() || batch.is_some() || !claims.is_empty();
         has_any.then(|| Box::new(Self { jid: job.jid().to_owned(), lock, batch, claims }))
