@@ -3,7 +3,8 @@
 use super::{Filter, Place, Record};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{self, Format, Options, Payload, check_queue_name};
+use crate::job::{self, Draft, Format, Options, Payload, check_queue_name};
+use crate::random;
 use crate::store::Ties;
 use crate::store::inspect::{Decider, Destination, Plan};
 
@@ -96,9 +97,17 @@ impl Change<'_> {
         Some(Destination::Queue(queue, draft.finish()))
     }
 
-    fn killed(&self, record: &Record, job: &Payload) -> Destination {
-        let job = if self.format == Format::Sidekiq { job.clone().identified() } else { job.clone() };
+    /// Equal payloads would merge in one of Sidekiq's sorted sets, so there a job needs a jid.
+    fn for_a_set<'a>(&self, job: &'a Payload) -> Draft<'a> {
         let mut draft = job.edit();
+        if self.format == Format::Sidekiq && job.jid().is_empty() {
+            draft.set("jid", &random::id());
+        }
+        draft
+    }
+
+    fn killed(&self, record: &Record, job: &Payload) -> Destination {
+        let mut draft = self.for_a_set(job);
         draft.set("queue", &record.queue().unwrap_or(Options::DEFAULT.queue.into()));
         // Resque's page of failures needs an error to show.
         if self.format == Format::Resque && record.error_class().is_none() {
@@ -116,13 +125,7 @@ impl Change<'_> {
             Place::Retry => Some(job::Place::Retry(record.at()?.into())),
             _ => None,
         };
-        // Two payloads that differed only in their queue would merge in a sorted set.
-        let job = if place.is_some() && self.format == Format::Sidekiq {
-            job.clone().identified()
-        } else {
-            job.clone()
-        };
-        let mut draft = job.edit();
+        let mut draft = if place.is_some() { self.for_a_set(job) } else { job.edit() };
         if place.is_some() || self.format == Format::Sidekiq {
             draft.set("queue", &queue);
         }

@@ -21,8 +21,8 @@ pub struct Filter {
     error: Option<String>,
     batch: Option<String>,
     text: String,
-    pub(super) reversed: bool,
-    pub(super) skip: usize,
+    pub(crate) reversed: bool,
+    pub(crate) skip: usize,
     pub(crate) limit: Option<usize>,
 }
 

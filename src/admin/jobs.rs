@@ -36,7 +36,8 @@ impl Admin {
     pub fn failures(&self, place: Option<&Place>, filter: &Filter) -> Result<Vec<FailureGroup>> {
         let retries = if self.format() == Format::Resque { &Place::Schedule } else { &Place::Retry };
         let mut groups = Groups::default();
-        for place in place.map_or(vec![retries, &Place::Dead], |place| vec![place]) {
+        let both = [retries, &Place::Dead];
+        for place in if place.is_some() { place.as_slice() } else { &both } {
             self.for_all(place, filter, &mut |record| {
                 if *record.place() == Place::Dead || record.error_class().is_some() {
                     groups.add(record);
@@ -103,35 +104,39 @@ impl Admin {
         }
     }
 
-    /// Only stdq's workers can be told to stop a job. With Resque its jid is one that the worker
-    /// made up, which the held payload lacks, so only the worker can drop it.
+    /// With Resque the jid is one that the worker made up, which the held payload lacks, so only the
+    /// worker can drop the job.
+    fn cancel(&self, worker: &str, jid: &str) -> Result<bool> {
+        match self.format() {
+            Format::Sidekiq => Ok(self.apply(&Action::Delete, &Place::Held, &Filter::new().id(jid))? > 0),
+            Format::Resque => self.store().signal(worker, &["CANCEL ", jid].concat()).map(|()| true),
+        }
+    }
+
+    /// Only stdq's workers can be told to stop a job.
     fn cancel_running(&self, change: &mut Change, is_dry: bool) -> Result<()> {
-        let ours = self.processes()?.into_iter().filter(|process| process.runtime == "stdq");
-        for job in ours.flat_map(|process| process.running) {
-            let is_chosen = change.room() > 0 && change.filter.matches(&job);
-            let is_cancelled = match self.format() {
-                _ if is_dry || !is_chosen => is_chosen,
-                Format::Sidekiq => {
-                    self.apply(&Action::Delete, &Place::Held, &Filter::new().id(job.id()))? > 0
-                }
-                Format::Resque => {
-                    self.store().signal(job.worker().unwrap_or_default(), &format!("CANCEL {}", job.id()))?;
-                    true
-                }
-            };
-            change.advance(1, is_cancelled.into());
+        for process in self.processes()?.iter().filter(|process| process.runtime == "stdq") {
+            for job in &process.running {
+                let is_chosen = change.room() > 0 && change.filter.matches(job);
+                change.advance(1, (is_chosen && (is_dry || self.cancel(&process.id, &job.id())?)).into());
+            }
         }
         Ok(())
     }
 
-    fn for_all(&self, place: &Place, filter: &Filter, take: &mut dyn FnMut(Record)) -> Result<()> {
+    pub(crate) fn for_all(&self, place: &Place, filter: &Filter, take: &mut dyn FnMut(Record)) -> Result<()> {
         self.stream(place, filter, &mut |record| {
             take(record);
             true
         })
     }
 
-    fn stream(&self, place: &Place, filter: &Filter, visit: &mut dyn FnMut(Record) -> bool) -> Result<()> {
+    pub(crate) fn stream(
+        &self,
+        place: &Place,
+        filter: &Filter,
+        visit: &mut dyn FnMut(Record) -> bool,
+    ) -> Result<()> {
         // With no condition, Redis can skip by index.
         let unread = if filter.matches_all() { filter.skip } else { 0 };
         let (mut skip, mut room) = (filter.skip - unread, filter.limit.unwrap_or(usize::MAX));

@@ -60,6 +60,11 @@ impl Admin {
         self.store().stats()
     }
 
+    /// Each queue, by name.
+    pub fn queues(&self) -> Result<Vec<QueueStatus>> {
+        self.store().queues()
+    }
+
     /// The workers and their running jobs, as of each one's last heartbeat.
     pub fn processes(&self) -> Result<Vec<Process>> {
         self.store().processes()

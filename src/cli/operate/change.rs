@@ -10,7 +10,6 @@ use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::output::print;
 use crate::error::{Error, Result};
-use crate::json;
 
 const FLAGS: &[Flag] = &[
     Flag::new("all", "", "every job in the place, which it otherwise refuses"),
@@ -61,7 +60,7 @@ pub(super) const MOVE: Command = Command {
 };
 
 fn run(call: &Call, action: Action, done: &str) -> Result<()> {
-    let (admin, filter, jids) = (call.admin()?, call.filter()?, call.all("jid")?.len() as u64);
+    let (admin, mut filter, jids) = (call.admin()?, call.filter()?, call.all("jid")?.len() as u64);
     let anywhere = Some(Place::Anywhere).filter(|place| jids > 0 && action.suits(place));
     let no_place = || Error::invalid("name a place, such as queue:default, schedule, retry or dead");
     let place = call.place()?.or(anywhere).ok_or_else(no_place)?;
@@ -78,21 +77,19 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
     let mut changed = changed?;
 
     // A job that was named by its jid may have started meanwhile.
-    let (further, filter) = match place {
-        Place::Queue(name) if filter.queue.as_ref().is_none_or(|only| *only == name) => {
-            (Some(Place::Held), filter.queue(name))
-        }
-        Place::Anywhere if changed == 0 => (Some(Place::Running), filter),
-        _ => (None, filter),
+    let further = match place {
+        Place::Queue(name) => (*filter.queue.get_or_insert(name.clone()) == name).then_some(&Place::Held),
+        Place::Anywhere if changed == 0 => Some(&Place::Running),
+        _ => None,
     };
     if let Some(place) = further.filter(|place| changed < jids && action.suits(place)) {
-        let room = filter.limit.map_or(usize::MAX, |limit| limit - changed as usize);
-        changed += admin.change(&action, &place, &filter.limit(room), is_dry, &mut |_| ())?;
+        filter.limit = filter.limit.map(|limit| limit - changed as usize);
+        changed += admin.change(&action, place, &filter, is_dry, &mut |_| ())?;
     }
 
     let (would, plural) = (if is_dry { "would have " } else { "" }, if changed == 1 { "" } else { "s" });
     print(&match as_json {
-        true => format!("{}\n", json!({"changed": changed, "dry_run": is_dry})),
+        true => format!("{{\"changed\":{changed},\"dry_run\":{is_dry}}}\n"),
         false => format!("{would}{done} {changed} job{plural}\n"),
     })
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::table::{self, Column};
 use super::{JSON, rows, select};
-use crate::admin::{Admin, Filter, Place};
+use crate::admin::{Admin, Place};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
@@ -42,17 +42,19 @@ pub(super) const FAILURES: Command = Command {
 fn ls(call: Call) -> Result<()> {
     let (admin, as_json) = (call.admin()?, call.is_on("json")?);
     let place = call.place()?.unwrap_or(Place::Anywhere);
-    let filter = call.read("skip", Setting::count)?.into_iter().fold(call.filter()?, Filter::skip);
-    let filter = if call.is_on("reverse")? { filter.reversed() } else { filter };
-    admin.read_clock()?;
+    let mut filter = call.filter()?;
+    (filter.skip, filter.reversed) =
+        (call.read("skip", Setting::count)?.unwrap_or(0), call.is_on("reverse")?);
 
-    let (mut pages, mut unreadable) = (Pages::new(&admin, rows::JOBS, as_json), 0);
-    let listed = admin.each(&place, &filter, |job| {
-        let row = if as_json { job.to_pushable() } else { Some(rows::job(&job, &place)) };
-        unreadable += u64::from(row.is_none());
-        row.is_none_or(|row| pages.add(row, job.stored.len()))
-    });
-    listed.and_then(|()| pages.finish("no jobs"))?;
+    let (mut pages, mut unreadable) = (Pages::new(&admin, rows::JOBS, as_json)?, 0u64);
+    admin.stream(&place, &filter, &mut |job| {
+        match if as_json { job.to_pushable() } else { Some(rows::job(&job, &place)) } {
+            Some(row) => pages.add(row, job.stored.len()),
+            None => unreadable += 1,
+        }
+        pages.printed.is_ok()
+    })?;
+    pages.finish("jobs")?;
     if unreadable > 0 {
         remark(&format!(
             "left out {unreadable} that cannot be pushed, being no job; list them without --json"
@@ -64,11 +66,9 @@ fn ls(call: Call) -> Result<()> {
 fn failures(call: Call) -> Result<()> {
     let (admin, as_json) = (call.admin()?, call.is_on("json")?);
     let groups = admin.failures(call.place()?.as_ref(), &call.filter()?)?;
-    if groups.is_empty() && !as_json {
-        remark("no failures");
-    }
-    let now = admin.read_clock()?;
-    table::show(rows::FAILURES, &Vec::from_iter(groups.iter().map(rows::failure_group)), now, as_json)
+    let mut pages = Pages::new(&admin, rows::FAILURES, as_json)?;
+    groups.iter().for_each(|group| pages.add(rows::failure(&group.latest, Some(group.count)), 0));
+    pages.finish("failures")
 }
 
 /// For people. It goes to standard error, so that a script reads only rows.
@@ -83,37 +83,36 @@ pub(super) struct Pages<'a> {
     as_json: bool,
     rows: Vec<Value>,
     bytes: usize,
-    /// `None` until a page has been printed.
-    printed: Option<Result<()>>,
+    is_empty: bool,
+    printed: Result<()>,
 }
 
 impl<'a> Pages<'a> {
-    pub(super) fn new(admin: &'a Admin, columns: &'static [Column], as_json: bool) -> Self {
-        Self { admin, columns, as_json, rows: Vec::new(), bytes: 0, printed: None }
+    pub(super) fn new(admin: &'a Admin, columns: &'static [Column], as_json: bool) -> Result<Self> {
+        admin.read_clock()?;
+        Ok(Self { admin, columns, as_json, rows: Vec::new(), bytes: 0, is_empty: true, printed: Ok(()) })
     }
 
-    /// False once printing has failed.
-    pub(super) fn add(&mut self, row: Value, bytes: usize) -> bool {
+    pub(super) fn add(&mut self, row: Value, bytes: usize) {
         self.rows.push(row);
-        self.bytes += bytes;
+        (self.bytes, self.is_empty) = (self.bytes + bytes, false);
         if self.rows.len() == 1000 || self.bytes > 1 << 20 {
             self.flush();
         }
-        !matches!(self.printed, Some(Err(_)))
     }
 
-    pub(super) fn finish(mut self, if_none: &str) -> Result<()> {
-        if !self.rows.is_empty() {
-            self.flush();
-        } else if self.printed.is_none() && !self.as_json {
-            remark(if_none);
+    pub(super) fn finish(&mut self, things: &str) -> Result<()> {
+        if self.is_empty && !self.as_json {
+            remark(&["no ", things].concat());
         }
-        self.printed.unwrap_or(Ok(()))
+        self.flush();
+        self.printed.clone()
     }
 
     fn flush(&mut self) {
-        let rows = std::mem::take(&mut self.rows);
-        (self.printed, self.bytes) =
-            (Some(table::show(self.columns, &rows, self.admin.now(), self.as_json)), 0);
+        if self.printed.is_ok() {
+            self.printed = table::show(self.columns, &self.rows, self.admin.now(), self.as_json);
+        }
+        (self.rows, self.bytes) = (Vec::new(), 0);
     }
 }

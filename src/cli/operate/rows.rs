@@ -4,9 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::table::Kind::{Bytes, Count, Hidden, Name, Span, Text, Time};
 use super::table::{Column, row};
-use crate::admin::{
-    ClassTimes, FailureGroup, LimitStatus, LockStatus, Period, Place, Process, QueueStatus, Record, Stats,
-};
+use crate::admin::{ClassTimes, LimitStatus, LockStatus, Period, Place, Process, QueueStatus, Record, Stats};
 use crate::clock::Moment;
 use crate::job::BatchStatus;
 use crate::json::Value;
@@ -118,10 +116,6 @@ pub(super) const FAILURES: &[Column] = &[
 pub(super) fn failure(job: &Record, count: Option<u64>) -> Value {
     let (error, message) = (&job.error_class(), &job.error_message());
     row(FAILURES, &[&count, &class_of(job), error, &unix(job.failed_at()), message, &job.id()])
-}
-
-pub(super) fn failure_group(group: &FailureGroup) -> Value {
-    failure(&group.latest, Some(group.count))
 }
 
 pub(super) const LIMITS: &[Column] = &[("id", Name), ("allowed", Count), ("used", Count), ("waiting", Count)];

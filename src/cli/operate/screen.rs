@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::table::clip;
 use crate::cli::output::print;
 use crate::error::{Error, Result};
 use crate::sync::{Bell, spawn};
@@ -47,20 +48,38 @@ impl Screen {
         spawn("keys", Box::new(follow_keys)).map(|_| screen)
     }
 
-    /// Columns and rows.
-    pub(super) fn size(&self) -> (usize, usize) {
-        terminal::size().unwrap_or((80, 24))
-    }
-
-    /// Each line is erased just before it is written, which does not flicker.
-    pub(super) fn draw(&self, lines: &[String]) -> Result<()> {
-        let rows = (0..self.size().1).map(|row| lines.get(row).map_or("", String::as_str));
-        print(&format!("\x1b[H\x1b[K{}", Vec::from_iter(rows).join("\r\n\x1b[K")))
-    }
-
     /// Waits out the time, or until the terminal is resized.
     pub(super) fn wait(&self, time: Duration) {
         self.resized.wait(time);
+    }
+}
+
+/// What is to be on the screen next. Each line is erased just before it is written, which does not
+/// flicker.
+pub(super) struct Frame {
+    text: String,
+    pub width: usize,
+    /// How many more lines fit.
+    pub room: usize,
+}
+
+impl Frame {
+    pub(super) fn new() -> Self {
+        let (width, room) = terminal::size().unwrap_or((80, 24));
+        Self { text: "\x1b[H".to_owned(), width, room }
+    }
+
+    /// The style is a list of SGR codes.
+    pub(super) fn add(&mut self, style: &str, line: &str) {
+        let Some(room) = self.room.checked_sub(1) else { return };
+        let end = if room > 0 { "\x1b[m\r\n" } else { "\x1b[m" };
+        self.text += &["\x1b[K\x1b[", style, "m", &clip(line, self.width), end].concat();
+        self.room = room;
+    }
+
+    pub(super) fn show(&mut self) -> Result<()> {
+        (0..self.room).for_each(|_| self.add("", ""));
+        print(&self.text)
     }
 }
 

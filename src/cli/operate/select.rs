@@ -37,7 +37,8 @@ impl Call {
             ("error", Filter::error),
             ("batch", Filter::batch),
         ];
-        let mut filter = self.read("limit", Setting::count)?.into_iter().fold(Filter::new(), Filter::limit);
+        let mut filter = Filter::new();
+        filter.limit = self.read("limit", Setting::count)?;
         for (name, narrow) in conditions {
             let values = self.all(name)?;
             if values.iter().any(|value| value.text.is_empty()) {
@@ -45,7 +46,9 @@ impl Call {
             } else if values.len() > 1 && name != "jid" {
                 return Err(Error::invalid(format!("give --{name} once; only --jid can be repeated")));
             }
-            filter = values.iter().map(|value| value.text).fold(filter, narrow);
+            for value in values {
+                filter = narrow(filter, value.text);
+            }
         }
         Ok(filter)
     }

@@ -17,7 +17,7 @@ pub(super) const PAUSE: Command = Command {
     example: "pause mail",
     flags: &[],
     run: |call| {
-        let known = call.admin()?.stats()?.queues;
+        let known = call.admin()?.queues()?;
         for name in call.given.words.iter().filter(|name| known.iter().all(|queue| queue.name != **name)) {
             remark(&format!("no job has been pushed to {} yet", printable(name)));
         }

@@ -1,7 +1,5 @@
 //! Rows of JSON as aligned text, so that people and scripts are shown the same facts.
 
-use std::iter::repeat_n;
-
 use crate::cli::output::print;
 use crate::clock::Moment;
 use crate::error::Result;
@@ -47,56 +45,89 @@ pub(super) fn lines(
     room: Option<usize>,
     caption: Option<&str>,
 ) -> Vec<String> {
-    let mut shown = Vec::<(Kind, Vec<String>)>::new();
-    for &(name, kind) in columns {
-        let mut cells = vec![name.trim_end_matches("_at").replace('_', " ").to_ascii_uppercase()];
-        cells.extend(rows.iter().map(|row| cell(&row[name], kind, now)));
-        if kind != Kind::Hidden && cells[1..].iter().any(|cell| !cell.is_empty()) {
-            caption.filter(|_| shown.is_empty()).inspect(|caption| cells[0] = (*caption).to_owned());
-            shown.push((kind, cells));
+    let mut shown = Vec::<Cells>::new();
+    for &(name, kind) in columns.iter().filter(|(_, kind)| *kind != Kind::Hidden) {
+        let title = name.trim_end_matches("_at").replace('_', " ").to_ascii_uppercase();
+        let mut texts = vec![caption.filter(|_| shown.is_empty()).map_or(title, String::from)];
+        let mut widest = 0;
+        for row in rows {
+            texts.push(cell(&row[name], kind, now));
+            widest = widest.max(width(&texts[texts.len() - 1]));
+        }
+        let cuts_at = room.filter(|_| kind == Kind::Text);
+        if widest > 0 {
+            let width = widest.max(width(&texts[0])).min(cuts_at.unwrap_or(WIDEST));
+            shown.push(Cells { kind, texts, width, can_be_cut: cuts_at.is_some() });
         }
     }
-    let cuts_at = |kind| room.filter(|_| kind == Kind::Text);
-    let widest = |cells: &[String]| cells.iter().map(|cell| width(cell)).max().unwrap_or(0);
-    let mut widths: Vec<_> =
-        shown.iter().map(|(kind, cells)| widest(cells).min(cuts_at(*kind).unwrap_or(WIDEST))).collect();
-    while widths.len() > 1
-        && room.is_some_and(|room| widths.iter().map(|width| width + 2).sum::<usize>() > room + 2)
-    {
-        let flexible = widths.iter_mut().zip(&shown).filter(|(_, (kind, _))| *kind == Kind::Text);
-        match flexible.map(|(width, _)| width).max_by_key(|width| **width) {
-            Some(width) if *width > NARROWEST => *width -= 1,
-            _ => drop(widths.pop()),
-        }
-    }
-    let line = |row: usize| {
+    fit(&mut shown, room.unwrap_or(usize::MAX));
+    let mut lines = Vec::new();
+    for row in 0..=rows.len() {
         let mut line = String::new();
-        for ((kind, cells), &column) in shown.iter().zip(&widths) {
-            let text = clip(&cells[row], cuts_at(*kind).map_or(usize::MAX, |_| column));
-            let padding = String::from_iter(repeat_n(' ', column.saturating_sub(width(&text))));
-            let is_left = matches!(kind, Kind::Name | Kind::Text);
-            line.extend(if is_left { [&text, &padding, "  "] } else { [&padding, &text, "  "] });
+        shown.iter().for_each(|cells| cells.write(row, &mut line));
+        line.truncate(line.trim_ascii_end().len());
+        lines.push(line);
+    }
+    lines
+}
+
+/// One column's title and cells.
+struct Cells {
+    kind: Kind,
+    texts: Vec<String>,
+    width: usize,
+    can_be_cut: bool,
+}
+
+impl Cells {
+    fn write(&self, row: usize, line: &mut String) {
+        let text = clip(&self.texts[row], if self.can_be_cut { self.width } else { usize::MAX });
+        let padding = self.width.saturating_sub(width(&text));
+        let before = if matches!(self.kind, Kind::Name | Kind::Text) { 0 } else { padding };
+        (0..before).for_each(|_| line.push(' '));
+        line.push_str(&text);
+        (before..padding + 2).for_each(|_| line.push(' '));
+    }
+}
+
+fn fit(shown: &mut Vec<Cells>, room: usize) {
+    while shown.len() > 1 && shown.iter().map(|cells| cells.width + 2).sum::<usize>() - 2 > room {
+        match shown.iter_mut().filter(|cells| cells.can_be_cut).max_by_key(|cells| cells.width) {
+            Some(cells) if cells.width > NARROWEST => cells.width -= 1,
+            _ => drop(shown.pop()),
         }
-        line.trim_end().to_owned()
-    };
-    (0..=rows.len()).map(line).collect()
+    }
 }
 
 /// Prints rows as JSON Lines, or as a table that fits the terminal.
 pub(in crate::cli) fn show(columns: &[Column], rows: &[Value], now: Moment, as_json: bool) -> Result<()> {
-    let lines = match as_json || rows.is_empty() {
-        true => rows.iter().map(|row| printable(row)).collect(),
-        false => lines(columns, rows, now, terminal::size().map(|(columns, _)| columns), None),
+    let mut text = String::new();
+    let mut add = |line: &str| {
+        text.push_str(line);
+        text.push('\n');
     };
-    print(&lines.iter().flat_map(|line| [line, "\n"]).collect::<String>())
+    if as_json || rows.is_empty() {
+        rows.iter().for_each(|row| add(&printable(row)));
+    } else {
+        let room = terminal::size().map(|(columns, _)| columns);
+        lines(columns, rows, now, room, None).iter().for_each(|line| add(line));
+    }
+    print(&text)
 }
 
-pub(super) fn cell(value: &Value, kind: Kind, now: Moment) -> String {
+fn cell(value: &Value, kind: Kind, now: Moment) -> String {
     let text = match value {
         Value::Null | Value::Bool(false) => return String::new(),
         Value::Bool(true) => return "yes".to_owned(),
         Value::String(text) => return printable(text),
-        Value::Array(items) => return Vec::from_iter(items.iter().map(|it| cell(it, kind, now))).join(","),
+        Value::Array(items) => {
+            let mut list = String::new();
+            for item in items {
+                list += if list.is_empty() { "" } else { "," };
+                list += &cell(item, kind, now);
+            }
+            return list;
+        }
         number => number.to_string(),
     };
     let moment = Moment::from_score(&text).unwrap_or_default();
@@ -131,11 +162,11 @@ pub(super) fn clip(text: &str, mut room: usize) -> String {
     if width(text) <= room {
         return text.to_owned();
     }
-    let fits = |letter: &char| {
+    let is_over = |(_, letter): &(usize, char)| {
         room = room.saturating_sub(letter_width(*letter));
-        room > 0
+        room == 0
     };
-    text.chars().take_while(fits).chain(['…']).collect()
+    [&text[..text.char_indices().find(is_over).map_or(0, |(end, _)| end)], "…"].concat()
 }
 
 fn width(text: &str) -> usize {

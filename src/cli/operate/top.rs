@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::screen::Screen;
+use super::screen::{Frame, Screen};
 use super::stats::{Section, sections};
 use super::{rows, table};
-use crate::admin::{Admin, Filter, Place, QueueStatus, Record, Stats};
+use crate::admin::{Admin, Filter, Place, Record, Stats};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
@@ -13,6 +13,7 @@ use crate::cli::setting::Setting;
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Format;
+use crate::json::Value;
 use crate::log::printable;
 
 pub(super) const COMMAND: Command = Command {
@@ -27,16 +28,28 @@ pub(super) const COMMAND: Command = Command {
 /// Workers report their counts only every few seconds, so a rate is taken over this long.
 const RATE_WINDOW: Duration = Duration::from_secs(5);
 const MAX_SAMPLES: usize = 500;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// What the last looks at Redis found.
 #[derive(Default)]
 struct View {
-    /// Oldest first, and without their queues.
-    samples: Vec<Stats>,
+    /// Oldest first.
+    samples: Vec<Sample>,
+    totals: Value,
     sections: Vec<Section>,
     /// Why the last look failed.
     trouble: Option<String>,
 }
+
+struct Sample {
+    at: Moment,
+    /// For each of `CHARTS`: the count, and what is drawn of it in tenths.
+    counts: [u64; 3],
+    tenths: [u64; 3],
+}
+
+/// Each one's title and colour. The first two are rates.
+const CHARTS: [(&str, &str); 3] = [("processed/s", "32"), ("failed/s", "31"), ("enqueued", "36")];
 
 fn run(call: Call) -> Result<()> {
     let (client, interval) = (call.client()?, call.read("interval", Setting::span)?);
@@ -46,7 +59,9 @@ fn run(call: Call) -> Result<()> {
     view.look(&admin)?;
     let mut due = Instant::now() + interval;
     loop {
-        screen.draw(&view.lines(&address, admin.now(), screen.size()))?;
+        let mut frame = Frame::new();
+        view.draw(&mut frame, &address, admin.now());
+        frame.show()?;
         screen.wait(due - Instant::now());
         if Instant::now() >= due {
             view.trouble = view.look(&admin).err().map(|error| printable(&error));
@@ -57,62 +72,69 @@ fn run(call: Call) -> Result<()> {
 
 impl View {
     fn look(&mut self, admin: &Admin) -> Result<()> {
-        let mut stats = admin.stats()?;
-        // The longest first, since the others may not fit.
-        let mut queues = Vec::<QueueStatus>::new();
-        for queue in std::mem::take(&mut stats.queues) {
-            queues.insert(queues.partition_point(|other| other.size >= queue.size), queue);
+        let (stats, mut sections) = (admin.stats()?, sections(admin)?);
+        // The longest queues first, since the others may not fit.
+        let size = |queue: &Value| queue["size"].to::<u64>().unwrap_or(0);
+        let queues = &mut sections[0].rows;
+        for queue in std::mem::take(queues) {
+            queues.insert(queues.partition_point(|other| size(other) >= size(&queue)), queue);
         }
-        let mut sections = sections(admin, &queues, &admin.processes()?)?;
-        let failures = recent_failures(admin).iter().map(|job| rows::failure(job, None)).collect();
-        sections.push(Section { name: "failures", columns: rows::FAILURES, rows: failures });
-        sections.retain(|section| !section.rows.is_empty() || matches!(section.name, "queues" | "processes"));
-        self.sections = sections;
-        self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
-        self.samples.push(stats);
+        sections.push(Section { name: "failures", columns: rows::FAILURES, rows: recent_failures(admin) });
+        sections.retain(Section::is_worth_showing);
+        (self.totals, self.sections) = (rows::totals(&stats), sections);
+        self.sample(&stats);
         Ok(())
     }
 
-    fn lines(&self, address: &str, now: Moment, (width, height): (usize, usize)) -> Vec<String> {
-        let styled = |style: &str, text: &str| format!("\x1b[{style}m{}\x1b[m", table::clip(text, width));
-        let mut lines = vec![match &self.trouble {
-            None => styled("1", &format!("stdq top  {}  {address}  (q quits)", now.iso8601())),
-            Some(trouble) => styled("1;31", &format!("stale: {trouble}")),
-        }];
-        let totals = Vec::from_iter(self.samples.last().map(rows::totals));
-        lines
-            .extend(table::lines(rows::TOTALS, &totals, now, None, None).iter().map(|line| styled("", line)));
-        for (title, colour, values) in [
-            ("processed/s", "32", self.rates(|stats| stats.processed)),
-            ("failed/s", "31", self.rates(|stats| stats.failed)),
-            ("enqueued", "36", self.samples.iter().map(|stats| stats.enqueued.saturating_mul(10)).collect()),
-        ] {
-            let label =
-                format!("{title:11} {:>8} ", values.last().map_or("-".to_owned(), |last| tenths(*last)));
-            lines.push(styled(colour, &(sparkline(&values, width.saturating_sub(label.len()), label))));
+    fn sample(&mut self, stats: &Stats) {
+        let (at, counts) = (Moment::from(stats.at), [stats.processed, stats.failed, stats.enqueued]);
+        let before =
+            self.samples.iter().rfind(|sample| sample.at + RATE_WINDOW <= at).or(self.samples.first());
+        let rate = |chart: usize| {
+            let Some(before) = before else { return 0 };
+            let millis = (at - before.at).as_millis() as u64;
+            counts[chart].saturating_sub(before.counts[chart]).saturating_mul(10_000) / millis.max(1)
+        };
+        let tenths = [rate(0), rate(1), stats.enqueued.saturating_mul(10)];
+        if self.samples.len() == MAX_SAMPLES {
+            self.samples.remove(0);
         }
-        for (section, shown) in self.sections.iter().zip(self.shares(height.saturating_sub(lines.len()))) {
-            let Section { name, columns, rows } = section;
+        self.samples.push(Sample { at, counts, tenths });
+    }
+
+    fn draw(&self, frame: &mut Frame, address: &str, now: Moment) {
+        let width = frame.width;
+        match &self.trouble {
+            None => frame.add("1", &["stdq top  ", &now.iso8601(), "  ", address, "  (q quits)"].concat()),
+            Some(trouble) => frame.add("1;31", &["stale: ", trouble].concat()),
+        }
+        let totals = table::lines(rows::TOTALS, std::slice::from_ref(&self.totals), now, None, None);
+        totals.iter().for_each(|line| frame.add("", line));
+        for (chart, (title, colour)) in CHARTS.iter().enumerate() {
+            frame.add(colour, &self.sparkline(chart, title, width));
+        }
+        for (Section { name, columns, rows }, shown) in self.sections.iter().zip(self.shares(frame.room)) {
             let of = if shown < rows.len() { format!("{shown} of ") } else { String::new() };
             let caption = format!("{} ({of}{})", name.to_ascii_uppercase(), rows.len());
             let table = table::lines(columns, &rows[..shown], now, Some(width), Some(&caption));
-            let titles = if shown == 0 { &caption } else { &table[0] };
-            lines.push(styled("7", &format!("{titles:width$}")));
-            lines.extend(table[1..].iter().map(|line| styled("", line)));
+            frame.add("7", &format!("{:width$}", if shown == 0 { &caption } else { &table[0] }));
+            table[1..].iter().for_each(|line| frame.add("", line));
         }
-        lines
     }
 
-    /// In tenths of a job per second, for each sample but the first.
-    fn rates(&self, counter: fn(&Stats) -> u64) -> Vec<u64> {
-        let rate = |end: usize| {
-            let (last, before) = (&self.samples[end], &self.samples[..end]);
-            let first =
-                before.iter().rfind(|sample| sample.at + RATE_WINDOW <= last.at).unwrap_or(&before[0]);
-            let millis = (Moment::from(last.at) - first.at.into()).as_millis() as u64;
-            counter(last).saturating_sub(counter(first)).saturating_mul(10_000) / millis.max(1)
+    /// The latest value, and bars for as many as fit. Only zero gets the lowest bar.
+    fn sparkline(&self, chart: usize, title: &str, width: usize) -> String {
+        let latest = self.samples.last().map_or(0, |sample| sample.tenths[chart]);
+        let mut line = match (latest / 10, latest % 10) {
+            (whole @ ..10, tenth @ 1..) => format!("{title:11} {whole:6}.{tenth} "),
+            (whole, _) => format!("{title:11} {whole:8} "),
         };
-        (1..self.samples.len()).map(rate).collect()
+        let samples = &self.samples[self.samples.len().saturating_sub(width.saturating_sub(line.len()))..];
+        let highest = samples.iter().fold(1, |highest, sample| sample.tenths[chart].max(highest));
+        for sample in samples {
+            line.push(BARS[sample.tenths[chart].saturating_mul(7).div_ceil(highest) as usize]);
+        }
+        line
     }
 
     /// How many rows each section gets. They take turns, so that a long one hides no other.
@@ -131,37 +153,24 @@ impl View {
 }
 
 /// The newest first. A first retry is due within a minute, so new failures are among the soonest.
-fn recent_failures(admin: &Admin) -> Vec<Record> {
-    let retries = if admin.format() == Format::Resque { Place::Schedule } else { Place::Retry };
-    let (soonest, last) = (Filter::new().limit(100), Filter::new().reversed().limit(20));
-    let mut recent = Vec::<Record>::new();
-    for (place, filter) in [(&retries, &soonest), (&retries, &last), (&Place::Dead, &last)] {
-        // One key of the wrong type must not freeze the whole view.
-        for job in admin.list(place, filter).unwrap_or_default() {
-            if job.error_class().is_some() && recent.iter().all(|other| other.stored != job.stored) {
-                recent.insert(recent.partition_point(|other| other.failed_at() > job.failed_at()), job);
-            }
+fn recent_failures(admin: &Admin) -> Vec<Value> {
+    let retries = if admin.format() == Format::Resque { &Place::Schedule } else { &Place::Retry };
+    let (mut times, mut recent, mut filter) = (Vec::new(), Vec::new(), Filter::new());
+    let mut add = |job: Record| {
+        let (time, row) = (job.failed_at(), rows::failure(&job, None));
+        if job.error_class().is_some()
+            && !recent.iter().any(|other: &Value| other["id"].as_str() == Some(&job.id()))
+        {
+            let position = times.partition_point(|other| *other > time);
+            times.insert(position, time);
+            recent.insert(position, row);
         }
+    };
+    for (place, reversed, limit) in [(retries, false, 100), (retries, true, 20), (&Place::Dead, true, 20)] {
+        (filter.reversed, filter.limit) = (reversed, Some(limit));
+        // One key of the wrong type must not freeze the whole view.
+        let _ = admin.for_all(place, &filter, &mut add);
     }
     recent.truncate(20);
     recent
-}
-
-fn tenths(value: u64) -> String {
-    if value < 100 && !value.is_multiple_of(10) {
-        format!("{}.{}", value / 10, value % 10)
-    } else {
-        (value / 10).to_string()
-    }
-}
-
-/// Adds the latest values that fit to a label, scaled to the highest. Only zero gets the lowest bar.
-fn sparkline(values: &[u64], width: usize, mut label: String) -> String {
-    let values = &values[values.len().saturating_sub(width)..];
-    let highest = u128::from(values.iter().copied().max().unwrap_or(0).max(1));
-    let bar = |value: &u64| {
-        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u128::from(*value) * 7).div_ceil(highest) as usize]
-    };
-    label.extend(values.iter().map(bar));
-    label
 }

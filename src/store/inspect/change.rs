@@ -105,9 +105,16 @@ impl Store {
 }
 
 pub(super) fn plans(shelf: &Shelf, items: &[Item], decider: &dyn Decider) -> Plans {
-    let likely = items.iter().enumerate().filter(|(_, item)| decider.may_want(&item.bytes));
-    let planned = likely.filter_map(|(index, item)| Some((index, decider.plan(&shelf.record(item))?)));
-    planned.take(decider.room()).collect()
+    let (mut plans, room) = (Plans::new(), decider.room());
+    for (index, item) in items.iter().enumerate() {
+        if plans.len() < room
+            && decider.may_want(&item.bytes)
+            && let Some(plan) = decider.plan(&shelf.record(item))
+        {
+            plans.push((index, plan));
+        }
+    }
+    plans
 }
 
 /// Counts the moves that ran to their end, and only then fails on those that Redis refused.

@@ -85,14 +85,15 @@ impl Store {
     }
 
     /// A paused queue is among them even if it has never had a job.
-    pub(super) fn queues(&self) -> Result<Vec<QueueStatus>> {
+    pub(crate) fn queues(&self) -> Result<Vec<QueueStatus>> {
         let (keys, is_resque) = (&self.keys, self.keys.format == Format::Resque);
         let mut reads = self.reads();
         reads.add(&[&"SMEMBERS", &keys.queues()]).add(&[&"SMEMBERS", &keys.paused()]);
         let mut replies = reads.add(&[&"GET", &keys.pause_all()]).send()?;
-        let (known, paused) = (replies.next().into_texts(), replies.next().into_texts());
+        let (mut known, paused) = (replies.next().into_texts(), replies.next().into_texts());
         let all_paused = is_resque && replies.next().text().trim().eq_ignore_ascii_case("true");
-        let names = sorted([&known[..], &paused].concat());
+        paused.iter().for_each(|name| known.push(name.clone()));
+        let names = sorted(known);
 
         let front = if is_resque { 0 } else { -1 };
         for key in names.iter().map(|name| keys.queue(name)) {
@@ -100,14 +101,15 @@ impl Store {
         }
         let mut replies = reads.send()?;
         let now = self.read_clock()?;
-        let status = |name: String| {
+        let mut queues = Vec::new();
+        for name in names {
             let (size, next) = (replies.count(), replies.next());
             let since = Record::new(Place::Anywhere, next.bytes()).at().map(Moment::from);
             let latency = if size == 0 { Some(Duration::ZERO) } else { since.map(|since| now - since) };
             let (paused, broken) = (all_paused || paused.contains(&name), matches!(next, Reply::Error(_)));
-            QueueStatus { name, size, latency, paused, broken }
-        };
-        Ok(names.into_iter().map(status).collect())
+            queues.push(QueueStatus { name, size, latency, paused, broken });
+        }
+        Ok(queues)
     }
 
     /// resque-scheduler keeps no total, so each second's list is asked.

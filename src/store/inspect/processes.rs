@@ -51,7 +51,12 @@ impl Store {
             reads.add(&[&"HVALS", &work]).add(&[&"HVALS", &old_work]);
         }
         let mut replies = reads.send()?;
-        let mut processes: Vec<_> = ids.into_iter().filter_map(|id| from_sidekiq(id, &mut replies)).collect();
+        let mut processes = Vec::new();
+        for id in ids {
+            if let Some(process) = from_sidekiq(id, &mut replies) {
+                processes.push(process);
+            }
+        }
         if keys.format == Format::Sidekiq {
             return Ok(processes);
         }
@@ -65,7 +70,7 @@ impl Store {
             reads.add(&[&"HGET", &keys.worker_heartbeats(), id]);
         }
         let mut replies = reads.send()?;
-        processes.extend(ids.into_iter().map(|id| from_resque(id, &mut replies)));
+        ids.into_iter().for_each(|id| processes.push(from_resque(id, &mut replies)));
         Ok(processes)
     }
 
@@ -88,13 +93,14 @@ fn from_sidekiq(id: String, replies: &mut Replies) -> Option<Process> {
     let info = Raw::new(info.text()).ok()?;
     let word = |name| info.get(name).and_then(Raw::as_str).map(String::from).unwrap_or_default();
     let number = |name| info.get(name).and_then(|raw| raw.text().parse::<u32>().ok());
-    let queues = info.get("queues").into_iter().flat_map(Raw::items).map(|name| name.as_word().into());
+    let mut queues = Vec::new();
+    info.get("queues").unwrap_or(Raw::NULL).items().for_each(|name| queues.push(name.as_word().into_owned()));
     Some(Process {
         runtime: if word("version").starts_with("stdq") { "stdq" } else { "sidekiq" },
         host: word("hostname"),
         pid: number("pid").unwrap_or(0),
         tag: word("tag"),
-        queues: queues.collect(),
+        queues,
         concurrency: number("concurrency").map_or(concurrency.integer() as u64, u64::from),
         rss: (rss.integer() > 0).then(|| (rss.integer() as u64).saturating_mul(1024)),
         quiet: quiet.text() == "true",

@@ -79,7 +79,7 @@ impl Store {
             count = chunk_size(&chunk);
             moves.sift(shelf, from_left, &chunk, &plans).look_ahead(shelf, from_left, count);
             let mut results = moves.apply_each()?;
-            let [carried, length, next] = Reply::Array(results.split_off(1 + plans.len())).into_parts();
+            let [next, length, carried] = [(); 3].map(|()| results.pop().unwrap_or_default());
             let changed = report(&results[1..], chunk.len().saturating_sub(counted), decider);
             carried.checked()?;
 
@@ -108,8 +108,12 @@ impl Moves<'_> {
         let (mut named, mut numbers, mut planned) = (Vec::new(), Vec::new(), plans.iter().peekable());
         for (index, item) in chunk.iter().enumerate() {
             let is_planned = planned.next_if(|(planned, _)| *planned == index).is_some();
-            named.extend((is_planned || !is_distinct || index == others.len()).then_some(&item.bytes));
-            numbers.extend(is_planned.then_some(named.len()));
+            if is_planned || !is_distinct || index == others.len() {
+                named.push(&item.bytes);
+            }
+            if is_planned {
+                numbers.push(named.len());
+            }
         }
         let side = if from_left { "left" } else { "right" };
         self.long_step(&[&"line_up", &shelf.key, &side, &chunk.len()], &named).end();

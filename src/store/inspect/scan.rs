@@ -45,7 +45,8 @@ impl Store {
         visit: &mut dyn FnMut(Record) -> bool,
     ) -> Result<()> {
         if *place == Place::Running {
-            let mut running: Vec<_> = self.processes()?.into_iter().flat_map(|it| it.running).collect();
+            let mut running = Vec::new();
+            self.processes()?.iter_mut().for_each(|process| running.append(&mut process.running));
             if route.reversed {
                 running.reverse();
             }
@@ -71,19 +72,24 @@ impl Store {
             }
             Shape::SortedSet => self.scan_set(&shelf.key, route.reversed, start, visit),
             Shape::Hash => {
-                let fields = self.call(&[&"HGETALL", &shelf.key])?.into_pairs().skip(start);
-                let items: Vec<_> = fields.map(|(field, payload)| Item::new(payload, &field)).collect();
-                Ok(visit(&items)?.is_some())
+                let mut items = Vec::new();
+                for (field, payload) in self.call(&[&"HGETALL", &shelf.key])?.into_pairs() {
+                    items.push(Item::new(payload, &field));
+                }
+                Ok(visit(items.get(start..).unwrap_or_default())?.is_some())
             }
         }
     }
 
     fn scan_set(&self, key: &str, reversed: bool, mut start: usize, visit: Visitor) -> Result<bool> {
-        let read = |reversed, start: usize, count: usize| {
+        let read = |reversed, start: usize, count: usize| -> Result<_> {
             let command = if reversed { "ZREVRANGE" } else { "ZRANGE" };
-            let members = self.call(&[&command, &key, &start, &(start + count - 1), &"WITHSCORES"]);
-            members
-                .map(|all| Vec::from_iter(all.into_pairs().map(|(member, score)| Item::new(member, &score))))
+            let members = self.call(&[&command, &key, &start, &(start + count - 1), &"WITHSCORES"])?;
+            let mut items = Vec::new();
+            for (member, score) in members.into_pairs() {
+                items.push(Item::new(member, &score));
+            }
+            Ok(items)
         };
         let Some(end) = read(!reversed, 0, 1)?.pop() else { return Ok(true) };
         let (mut count, mut anchor) = (FIRST_CHUNK, None::<Item>);
@@ -143,8 +149,10 @@ impl Store {
         count: usize,
     ) -> Result<Vec<Item>> {
         let (first, last) = list_range(from_left, start, count);
-        let range = self.call(&[&"LRANGE", &key, &first, &last])?.into_items();
-        let mut items: Vec<_> = range.map(|bytes| Item::new(bytes, &Reply::Nil)).collect();
+        let mut items = Vec::new();
+        for bytes in self.call(&[&"LRANGE", &key, &first, &last])?.into_items() {
+            items.push(Item::new(bytes, &Reply::Nil));
+        }
         if !from_left {
             items.reverse();
         }

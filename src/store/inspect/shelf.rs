@@ -5,7 +5,7 @@ use super::{Place, Record};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::Format;
-use crate::store::{HeldId, Store};
+use crate::store::Store;
 
 /// One key that holds jobs.
 pub(crate) struct Shelf {
@@ -30,33 +30,31 @@ const RESQUE_LIST: Shape = Shape::List { front_is_left: true };
 type Visitor<'a> = &'a mut dyn FnMut(&Shelf) -> Result<bool>;
 
 impl Shelf {
-    fn new(key: String, shape: Shape, place: Place) -> Self {
-        Self { key, shape, place, owner: String::new() }
-    }
-
     pub(super) fn is_resque_delay(&self) -> bool {
         self.place == Place::Schedule && self.shape == RESQUE_LIST
     }
 
     pub(super) fn record(&self, item: &Item) -> Record {
-        let record = |stored| Record::new(self.place.clone(), stored);
-        match (&self.place, self.shape) {
-            (Place::Queue(_), _) => record(&item.bytes),
-            (Place::Dead, RESQUE_LIST) => Record::from_failure(&item.bytes),
-            (Place::Schedule, RESQUE_LIST) => {
-                Record { at: Moment::from_score(&self.owner), ..record(&item.bytes) }
-            }
-            (Place::Held, _) => {
-                let queue = HeldId::parse(&item.label).map(|id| id.queue.to_string());
-                Record { queue, worker: Some(self.owner.clone()), ..record(&item.bytes) }
-            }
-            (Place::Limit(_), _) => {
-                let mut lines = item.bytes.splitn(3, |&byte| byte == b'\n');
-                let queue = lines.next().map(|name| String::from_utf8_lossy(name).into_owned());
-                Record { queue, ..record(lines.nth(1).unwrap_or_default()) }
-            }
-            _ => Record { at: Moment::from_score(&item.label), ..record(&item.bytes) },
+        if self.place == Place::Dead && self.shape == RESQUE_LIST {
+            return Record::from_failure(&item.bytes);
         }
+        // A waiting job comes after two lines, of which the first is its queue.
+        let is_waiting = matches!(self.place, Place::Limit(_));
+        let mut lines = item.bytes.splitn(if is_waiting { 3 } else { 1 }, |&byte| byte == b'\n');
+        let first = lines.next().unwrap_or_default();
+        let mut record = Record::new(self.place.clone(), lines.last().unwrap_or(first));
+        match self.place {
+            Place::Queue(_) => {}
+            Place::Limit(_) => record.queue = Some(String::from_utf8_lossy(first).into_owned()),
+            Place::Held => {
+                record.queue = item.label.split_once(':').map(|(_, queue)| queue.to_owned());
+                record.worker = Some(self.owner.clone());
+            }
+            _ => {
+                record.at = Moment::from_score(if self.is_resque_delay() { &self.owner } else { &item.label })
+            }
+        }
+        record
     }
 }
 
@@ -64,35 +62,41 @@ impl Store {
     /// Visits the keys of a place in order. False if the visitor ended it.
     pub(super) fn shelves(&self, place: &Place, reversed: bool, visit: Visitor) -> Result<bool> {
         let (keys, is_resque) = (&self.keys, self.keys.format == Format::Resque);
-        let set = |key| Shelf::new(key, Shape::SortedSet, place.clone());
-        let limit = |id: &String| Shelf::new(keys.waiting(id), Shape::SortedSet, Place::Limit(id.clone()));
-        let held =
-            |owner: String| Shelf { key: keys.held(&owner), shape: Shape::Hash, place: Place::Held, owner };
-        let mut shelves = match place {
-            Place::Anywhere => return self.every_shelf(reversed, visit),
+        let (mut shelves, mut places) = (Vec::new(), Vec::new());
+        let mut add = |key, shape, owner: &str| {
+            shelves.push(Shelf { key, shape, place: place.clone(), owner: owner.to_owned() });
+        };
+        match place {
             Place::Schedule if is_resque => return self.delayed_shelves(reversed, visit),
             Place::Retry if is_resque => {
                 return Err(Error::invalid("Resque has no retry set; its retries wait in the schedule"));
             }
-            Place::Dead if is_resque => {
-                vec![set(keys.dead()), Shelf::new(keys.failed(), RESQUE_LIST, Place::Dead)]
+            Place::Queue(name) => add(keys.queue(name), Shape::List { front_is_left: is_resque }, ""),
+            Place::Schedule => add(keys.schedule(), Shape::SortedSet, ""),
+            Place::Retry => add(keys.retry(), Shape::SortedSet, ""),
+            Place::Dead => {
+                add(keys.dead(), Shape::SortedSet, "");
+                is_resque.then(|| add(keys.failed(), RESQUE_LIST, ""));
             }
-            Place::Queue(name) => {
-                vec![Shelf::new(keys.queue(name), Shape::List { front_is_left: is_resque }, place.clone())]
+            Place::Limit(id) => add(keys.waiting(id), Shape::SortedSet, ""),
+            Place::Held => {
+                self.holders()?.iter().for_each(|worker| add(keys.held(worker), Shape::Hash, worker))
             }
-            Place::Schedule => vec![set(keys.schedule())],
-            Place::Retry => vec![set(keys.retry())],
-            Place::Dead => vec![set(keys.dead())],
-            Place::Limit(id) => vec![limit(id)],
-            Place::Waiting => self.limits()?.iter().map(|status| limit(&status.id)).collect(),
-            Place::Held => self.holders()?.into_iter().map(held).collect(),
-            Place::Running => Vec::new(),
-        };
-        if reversed {
-            shelves.reverse();
+            Place::Waiting => {
+                self.limits()?.iter().for_each(|limit| places.push(Place::Limit(limit.id.clone())))
+            }
+            Place::Anywhere => places = self.every_place()?,
+            Place::Running => {}
         }
-        for shelf in shelves {
-            if !visit(&shelf)? {
+        // A place has either keys or smaller places.
+        let count = shelves.len() + places.len();
+        for step in 0..count {
+            let index = if reversed { count - 1 - step } else { step };
+            let goes_on = match shelves.get(index) {
+                Some(shelf) => visit(shelf),
+                None => self.shelves(&places[index], reversed, visit),
+            };
+            if !goes_on? {
                 return Ok(false);
             }
         }
@@ -104,20 +108,25 @@ impl Store {
     }
 
     /// In the order that jobs travel, so that a job that moves on meanwhile is still met.
-    fn every_shelf(&self, reversed: bool, visit: Visitor) -> Result<bool> {
+    fn every_place(&self) -> Result<Vec<Place>> {
         let mut places = vec![Place::Schedule];
-        places.extend((self.keys.format == Format::Sidekiq).then_some(Place::Retry));
-        let queues = self.queues()?.into_iter().filter(|queue| !queue.broken);
-        places.extend(queues.map(|queue| Place::Queue(queue.name)));
-        places.extend([Place::Held, Place::Waiting, Place::Dead]);
-        if reversed {
-            places.reverse();
+        if self.keys.format == Format::Sidekiq {
+            places.push(Place::Retry);
         }
-        places.iter().try_fold(true, |goes_on, place| Ok(goes_on && self.shelves(place, reversed, visit)?))
+        for queue in self.queues()?.iter().filter(|queue| !queue.broken) {
+            places.push(Place::Queue(queue.name.clone()));
+        }
+        places.extend_from_slice(&[Place::Held, Place::Waiting, Place::Dead]);
+        Ok(places)
     }
 
     pub(super) fn delayed_shelves(&self, reversed: bool, visit: Visitor) -> Result<bool> {
-        let seconds = Shelf::new(self.keys.delayed_seconds(), Shape::SortedSet, Place::Schedule);
+        let seconds = Shelf {
+            key: self.keys.delayed_seconds(),
+            shape: Shape::SortedSet,
+            place: Place::Schedule,
+            owner: String::new(),
+        };
         self.scan(&seconds, &mut Route { reversed, skip: 0 }, &mut |items| {
             for item in items {
                 let owner = String::from_utf8_lossy(&item.bytes).into_owned();

@@ -69,13 +69,24 @@ impl Store {
             &skip,
             &count,
         ])?;
-        ids.into_items().filter_map(|id| self.batch(id.text()).transpose()).collect()
+        let mut batches = Vec::new();
+        for id in ids.into_items() {
+            if let Some(batch) = self.batch(id.text())? {
+                batches.push(batch);
+            }
+        }
+        Ok(batches)
     }
 
     /// Locks have no index, so this walks the whole database, a little at a time.
     pub(crate) fn locks(&self, visit: &mut dyn FnMut(LockStatus) -> bool) -> Result<()> {
         let prefix = self.keys.lock("");
-        let pattern: String = prefix.chars().flat_map(|letter| ['\\', letter]).chain(['*']).collect();
+        let mut pattern = String::new();
+        for letter in prefix.chars() {
+            pattern.push('\\');
+            pattern.push(letter);
+        }
+        pattern.push('*');
         let mut cursor = String::from("0");
         loop {
             let [next, keys] =
