@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Payload, field};
-use crate::json::{Raw, Value};
+use crate::json::{Object, Raw, Value};
 
 /// When two jobs of a class count as the same, for [`Job::unique`](crate::Job::unique).
 ///
@@ -52,7 +52,10 @@ impl Unique {
     pub(super) fn to_field(self, key: Option<&str>, args: Raw) -> Value {
         let argument = self.by.map(|path| args.at(path).unwrap_or(Raw::NULL).as_word());
         let until = if self.until_started { "started" } else { "done" };
-        crate::json!({"until": until, "key": key.or(argument.as_deref())})
+        let mut field = Object::default();
+        field.insert("until", until);
+        field.insert("key", key.or(argument.as_deref()));
+        Value::Object(field)
     }
 }
 

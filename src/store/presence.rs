@@ -6,9 +6,9 @@ use super::{Holder, Moves, Queue, Store, Tally};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Draft, Format, Payload};
-use crate::json::{Object, ToJson, Value};
+use crate::json::Raw;
 use crate::redis::{Connection, Reply, Word};
-use crate::{json, random, sys};
+use crate::{random, sys};
 
 /// How long Sidekiq's record of a process outlives its last heartbeat, in seconds.
 const TTL: u32 = 60;
@@ -64,24 +64,27 @@ impl Profile {
         self.queues.iter().map(|queue| &*queue.name).collect()
     }
 
-    fn info(&self, identity: &str) -> Value {
-        let weights: Object =
-            self.queues.iter().map(|queue| (&*queue.name, queue.weight.to_json())).collect();
-        let mode = if self.queues.iter().any(|queue| queue.weight > 0) { "weighted" } else { "strict" };
-        json!({
-            "hostname": sys::host::name(),
-            "started_at": self.started_at,
-            "pid": std::process::id(),
-            "tag": self.tag,
-            "concurrency": self.concurrency,
-            "queues": self.queue_names(),
-            "weights": [weights],
-            "capsules": {"default": {"concurrency": self.concurrency, "mode": mode, "weights": weights}},
-            "labels": ["stdq"],
-            "identity": identity,
-            "version": concat!("stdq ", env!("CARGO_PKG_VERSION")),
-            "embedded": false
-        })
+    fn info(&self, identity: &str) -> String {
+        let (mut weights, mut mode) = (Draft::of(Raw::NULL), "strict");
+        for queue in &self.queues {
+            weights.set(&queue.name, &queue.weight);
+            mode = if queue.weight > 0 { "weighted" } else { mode };
+        }
+        let (host, pid, weights) = (sys::host::name(), std::process::id(), weights.finish());
+        let Self { concurrency, started_at, tag, .. } = self;
+        let info = format!(
+            concat!(
+                r#"{{"pid":{0},"started_at":{1},"concurrency":{2},"weights":[{3}],"#,
+                r#""capsules":{{"default":{{"concurrency":{2},"weights":{3},"mode":"{4}"}}}},"#,
+                r#""labels":["stdq"],"embedded":false,"version":"stdq "#,
+                env!("CARGO_PKG_VERSION"),
+                r#""}}"#
+            ),
+            pid, started_at, concurrency, weights, mode
+        );
+        let mut info = Draft::of(Raw::trusted(&info));
+        info.set("hostname", &host).set("identity", &identity).set("tag", tag);
+        info.set("queues", &self.queue_names()).finish()
     }
 }
 
@@ -127,7 +130,7 @@ impl Moves<'_> {
         let (keys, now, profile) = (self.keys, self.now, beat.profile);
         let (process, work) = (keys.process(identity), keys.work(identity));
         let rss = sys::host::resident_kib(std::process::id()).unwrap_or(0);
-        let (info, quiet) = (profile.info(identity).to_string(), beat.quiet.to_string());
+        let (info, quiet) = (profile.info(identity), beat.quiet.to_string());
         let (busy, round_trip) = (beat.busy.len(), beat.round_trip.as_micros() as u64);
         self.step(&[&"SADD", &keys.processes(), &identity]);
         let load: [&dyn Word; 8] = [&"busy", &busy, &"quiet", &quiet, &"rss", &rss, &"rtt_us", &round_trip];
@@ -137,11 +140,12 @@ impl Moves<'_> {
             &load,
         );
         self.step(&[&"EXPIRE", &process, &TTL]).step(&[&"DEL", &work[0], &work[1]]);
-        let records = beat.busy.iter().flat_map(|job| {
-            let record = json!({"queue": job.queue, "payload": shown(job), "run_at": job.since.seconds()});
-            [job.thread.to_string(), record.to_string()]
-        });
-        let records: Vec<_> = records.collect();
+        let mut records = Vec::new();
+        for job in beat.busy {
+            let mut record = Draft::of(Raw::NULL);
+            record.set("queue", &job.queue).set("payload", &shown(job)).set("run_at", &job.since.seconds());
+            records.extend([job.thread.to_string(), record.finish()]);
+        }
         for key in work.iter().filter(|_| busy > 0) {
             self.step_over(&[&"HSET", key], &records).step(&[&"EXPIRE", key, &TTL]);
         }
@@ -156,7 +160,7 @@ impl Moves<'_> {
         self.step(&[&"SET", &keys.worker_started(identity), &started]);
         self.step(&[&"HSET", &keys.worker_heartbeats(), &identity, &self.now.iso8601()]);
         let Some(job) = beat.busy.first() else { return self.step(&[&"DEL", &keys.worker(identity)]) };
-        let mut record = Draft::of(json::Raw::NULL);
+        let mut record = Draft::of(Raw::NULL);
         record.set("queue", &job.queue).set("run_at", &job.since.iso8601());
         record.set_text("payload", shown(job).into());
         self.step(&[&"SET", &keys.worker(identity), &record.finish()])

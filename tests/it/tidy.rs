@@ -80,7 +80,10 @@ fn no_lock_file_names_another_crate() {
         );
         assert!(!lock.contains("source ="), "{path}");
     }
-    assert!(!read("Cargo.toml").contains("dependencies") && files(".", &["/build.rs"]).is_empty());
+    assert!(
+        !read("Cargo.toml").contains("dependencies")
+            && !Path::new(env!("CARGO_MANIFEST_DIR")).join("build.rs").exists()
+    );
 }
 
 #[test]
