@@ -6,7 +6,7 @@ use super::Store;
 use crate::clock::parse_span;
 use crate::error::Result;
 use crate::job::Format;
-use crate::redis::{Command, Reply};
+use crate::redis::Reply;
 use crate::sys;
 
 /// The queue that gets the load. The names of the benchmark's other queues start with it.
@@ -51,20 +51,18 @@ impl Bench<'_> {
     }
 
     pub(crate) fn gauges(&self) -> Result<Gauges> {
-        let keys = &self.0.keys;
-        let commands = [
-            Command::new(&[&"INFO", &"clients", &"cpu"]),
-            Command::new(&[&"LLEN", &keys.queue(QUEUE)]),
-            Command::new(&[&"ZCARD", &keys.retry()]),
-            Command::new(&[&"ZCARD", &keys.dead()]),
-            Command::new(&[&"LLEN", &keys.failed()]),
-        ];
-        let replies = self.0.with(|connection| connection.pipeline(&commands))?;
-        let info = |name| replies[0].text().lines().find_map(|line| line.strip_prefix(name)).unwrap_or("");
+        let (keys, mut look) = (&self.0.keys, self.0.moves());
+        look.step(&[&"reply", &"INFO", &"clients", &"cpu"]).end();
+        look.step(&[&"reply", &"LLEN", &keys.queue(QUEUE)]).end();
+        look.step(&[&"reply", &"LLEN", &keys.failed()]).end();
+        look.step(&[&"reply", &"ZCARD", &keys.retry()]).end();
+        let replies = look.step(&[&"reply", &"ZCARD", &keys.dead()]).apply_each()?;
+        let reply = |index: usize| replies.get(index).unwrap_or(&Reply::Nil);
+        let info = |name| reply(0).text().lines().find_map(|line| line.strip_prefix(name)).unwrap_or("");
         let span = |name| parse_span(info(name)).unwrap_or_default();
         Ok(Gauges {
-            queued: replies[1].integer() as u64,
-            failed: replies[2..].iter().map(Reply::integer).sum::<i64>() as u64,
+            queued: reply(1).integer() as u64,
+            failed: (reply(2).integer() + reply(3).integer() + reply(4).integer()) as u64,
             connections: info("connected_clients:").parse().unwrap_or(0),
             cpu: span("used_cpu_user:") + span("used_cpu_sys:"),
         })
@@ -72,18 +70,16 @@ impl Bench<'_> {
 
     /// Deletes what the benchmark and its workers wrote. It goes by name rather than flushing, so
     /// that a job or any other key that someone else has added meanwhile is kept.
-    pub(crate) fn clear(&self, with_load: bool) -> Result<()> {
-        let keys = &self.0.keys;
-        let (queues, shelf) = (keys.queues(), keys.queue(SHELF));
-        let (queue, host) = (keys.queue(QUEUE), sys::host::name());
-        for key in self.0.call(&[&"KEYS", &"*"])?.into_texts() {
-            let is_ours = key.starts_with(&queue) || keys.is_left_by_workers(&key, &host);
+    pub(crate) fn clear(&self, queues: &[String], with_load: bool) -> Result<()> {
+        let (keys, mut moves, host) = (&self.0.keys, self.0.moves(), sys::host::name());
+        let (queue, shelf) = (keys.queue(QUEUE), keys.queue(SHELF));
+        for key in self.0.call(&[&"KEYS", &"*"])?.into_items() {
+            let key = key.text();
+            let is_ours = key.starts_with(&queue) || keys.is_left_by_workers(key, &host);
             if is_ours && (with_load || key != shelf) {
-                self.0.call(&[&"DEL", &key])?;
+                moves.step(&[&"DEL", &key]);
             }
         }
-        let names = self.0.call(&[&"SMEMBERS", &queues])?.into_texts();
-        let mut ours = names.iter().filter(|name| name.starts_with(QUEUE));
-        ours.try_for_each(|name| self.0.call(&[&"SREM", &queues, name]).map(drop))
+        moves.step_over(&[&"SREM", &keys.queues()], queues).apply().map(drop)
     }
 }

@@ -6,7 +6,6 @@ mod serve;
 mod tree;
 mod trial;
 
-use std::process;
 use std::time::Duration;
 
 use super::call::Call;
@@ -50,7 +49,9 @@ const WORKER_FLAGS: &[Flag] = &[
 
 struct Contender {
     name: &'static str,
-    command: process::Command,
+    /// Its program, and then that program's words.
+    line: Vec<String>,
+    figures: Figures,
 }
 
 fn run(mut call: Call) -> Result<()> {
@@ -65,13 +66,19 @@ fn run(mut call: Call) -> Result<()> {
         return Err(Error::invalid("bench reads /proc, so it needs Linux"));
     }
     let words = if call.given.words.is_empty() { &["thread"] } else { &call.given.words[..] };
-    let contenders = words.iter().map(|word| contender(word, &call)).collect::<Result<_>>()?;
-    let as_json = call.is_on("json")?;
-    let rig = Rig::claim(call.client()?, plan)?;
-    let (measured, cleared) = (measure(&rig, contenders), rig.leave());
-    let (pushes_per_second, results) = measured?;
-    output::print(&if as_json { report::json } else { report::table }(pushes_per_second, &results))?;
-    cleared
+    let mut contenders = Vec::new();
+    for word in words {
+        let (name, line) = word.split_once('=').unwrap_or((word, ""));
+        contenders.push(Contender {
+            name,
+            line: command_line(name, line, &call)?,
+            figures: Figures::default(),
+        });
+    }
+    let report = if call.is_on("json")? { report::json } else { report::table };
+    let rig = Rig::claim(&call, plan)?;
+    let (measured, cleared) = (measure(&rig, &mut contenders), rig.leave());
+    output::print(&report(measured?, &contenders)).and(cleared)
 }
 
 fn plan(call: &Call) -> Result<Plan> {
@@ -79,34 +86,34 @@ fn plan(call: &Call) -> Result<Plan> {
         count if (1..=most).contains(&count) => Ok(count),
         _ => Err(Error::invalid(format!("--{name} must be from 1 to {most}"))),
     };
-    let suffixes = (1..=up_to("queues", 1, 1000)?).map(|n| if n > 1 { n.to_string() } else { String::new() });
+    let mut queues = vec![QUEUE.to_owned()];
+    for number in 2..up_to("queues", 1, 1000)? + 1 {
+        queues.push(format!("{QUEUE}{number}"));
+    }
     Ok(Plan {
         jobs: up_to("jobs", 200_000, 10_000_000)?.into(),
         time: call.read("time", Setting::span)?.unwrap_or(Duration::from_secs(5)),
         sleep: call.read("sleep", Setting::span)?,
-        queues: suffixes.map(|suffix| [QUEUE, &suffix].concat()).collect(),
+        queues,
     })
 }
 
-fn contender(word: &'static str, call: &Call) -> Result<Contender> {
-    let (name, line) = word.split_once('=').unwrap_or((word, ""));
-    let mut words = split(Setting { text: line, origin: Origin::Env(word) })?.into_iter();
-    let mut command = match words.next() {
-        Some(program) if !name.is_empty() => process::Command::new(program),
-        None if serve::WAYS.contains(&word) => serve::command(word, call)?,
-        _ => {
-            let ways = serve::WAYS.join(", ");
-            return Err(Error::invalid(format!("expected {ways} or 'NAME=PROGRAM WORD...', found {word}")));
-        }
-    };
-    command.args(words).envs(call.text("redis")?.map(|url| ("REDIS_URL", url)));
-    Ok(Contender { name, command })
+fn command_line(name: &'static str, text: &'static str, call: &Call) -> Result<Vec<String>> {
+    let given = Setting { text, origin: Origin::Env(name) };
+    match split(given)? {
+        line if !line.is_empty() && !name.is_empty() => Ok(line),
+        _ if serve::WAYS.contains(&name) => serve::command_line(name, call),
+        _ => Err(Error::invalid(format!(
+            "expected thread, fork, command, persistent or 'NAME=PROGRAM WORD...', found {name}"
+        ))),
+    }
 }
 
-fn measure(rig: &Rig, contenders: Vec<Contender>) -> Result<(u64, Vec<(&'static str, Figures)>)> {
-    let (pushes_per_second, mut results) = (rig.fill()?, Vec::new());
-    for Contender { name, command } in contenders {
-        results.push((name, trial::run(rig, name, command).map_err(|error| error.within(&name))?));
+/// Fills in each contender's figures, and returns how many jobs a second were pushed.
+fn measure(rig: &Rig, contenders: &mut [Contender]) -> Result<u64> {
+    let pushes_per_second = rig.fill()?;
+    for contender in contenders {
+        trial::run(rig, contender).map_err(|error| error.within(&contender.name))?;
     }
-    Ok((pushes_per_second, results))
+    Ok(pushes_per_second)
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use super::Contender;
 use crate::json::push_quoted;
 use crate::log::printable;
 
@@ -38,11 +39,11 @@ figures! {
     connections "connections" 0
 }
 
-pub(super) fn table(pushes_per_second: u64, results: &[(&str, Figures)]) -> String {
+pub(super) fn table(pushes_per_second: u64, results: &[Contender]) -> String {
     let mut text = String::new();
     let mut line = |label: &str, cell: &dyn Fn(&str, &Figures) -> [String; 2]| {
         let mut line = format!("{label:19}");
-        for (name, figures) in results {
+        for Contender { name, figures, .. } in results {
             let [figure, bar] = cell(name, figures);
             let _ = write!(line, " {figure:>10.10} {bar:0$}", BAR_WIDTH as usize);
         }
@@ -50,7 +51,7 @@ pub(super) fn table(pushes_per_second: u64, results: &[(&str, Figures)]) -> Stri
     };
     line("", &|name, _| [printable(&name), String::new()]);
     for (index, &(_, label, decimals)) in ROWS.iter().enumerate() {
-        let most = results.iter().map(|(_, figures)| figures.row(index)).max().unwrap_or(0);
+        let most = results.iter().map(|each| each.figures.row(index)).max().unwrap_or(0);
         line(label, &|_, figures| {
             [number(figures.row(index), decimals), bar(figures.row(index), most, BAR_WIDTH)]
         });
@@ -58,9 +59,9 @@ pub(super) fn table(pushes_per_second: u64, results: &[(&str, Figures)]) -> Stri
     text + "\nThe load was pushed at " + &number(pushes_per_second, 0) + " jobs a second.\n"
 }
 
-pub(super) fn json(pushes_per_second: u64, results: &[(&str, Figures)]) -> String {
+pub(super) fn json(pushes_per_second: u64, results: &[Contender]) -> String {
     let mut text = format!(r#"{{"pushes_per_second":{pushes_per_second},"workers":["#);
-    for (place, (name, figures)) in results.iter().enumerate() {
+    for (place, Contender { name, figures, .. }) in results.iter().enumerate() {
         text.extend([if place > 0 { "," } else { "" }, r#"{"name":"#]);
         push_quoted(&mut text, name);
         for (index, (key, ..)) in ROWS.iter().enumerate() {
@@ -97,9 +98,11 @@ mod tests {
 
     #[test]
     fn bars_are_in_proportion_to_the_largest_figure_of_their_row() {
-        let figures = |jobs_per_second, cpu_ns| Figures { jobs_per_second, cpu_ns, ..Figures::default() };
-        let table =
-            table(1000, &[("quick", figures(1_002_000, 2050)), ("sl\now", figures(501_000, 1_234_567))]);
+        let worker = |name, jobs_per_second, cpu_ns| {
+            let figures = Figures { jobs_per_second, cpu_ns, ..Figures::default() };
+            Contender { name, line: Vec::new(), figures }
+        };
+        let table = table(1000, &[worker("quick", 1_002_000, 2050), worker("sl\now", 501_000, 1_234_567)]);
         let lines: Vec<_> = table.lines().collect();
         assert_eq!(lines[0], r"                         quick              sl\now");
         assert_eq!(lines[1], "jobs a second        1,002,000 ████████    501,000 ████");

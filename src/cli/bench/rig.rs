@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::Call;
 use super::report::{bar, per_second};
 use super::serve::{NOTHING, PING, SLEEP};
 use crate::client::Client;
@@ -29,6 +30,7 @@ pub(super) struct Plan {
 
 pub(super) struct Rig {
     pub plan: Plan,
+    pub url: Option<&'static str>,
     client: Client,
     pings: PipeReader,
     /// Workers open it through `/proc`, so it needs no file that could be left behind.
@@ -36,18 +38,19 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    pub(super) fn claim(client: Client, plan: Plan) -> Result<Self> {
+    pub(super) fn claim(call: &Call, plan: Plan) -> Result<Self> {
+        let (client, url) = (call.client()?, call.text("redis")?);
         if !Bench(client.store()).is_vacant()? {
-            let url = &client.store().server.url;
+            let place = &client.store().server.url;
             let cure =
                 "start an empty one with `redis-server --port 7777 --save ''`, and name it with --redis";
-            return Err(Error::new(ErrorKind::Refused, format!("Redis at {url} holds other data; {cure}")));
+            return Err(Error::new(ErrorKind::Refused, format!("Redis at {place} holds other data; {cure}")));
         }
         let cannot = |cause| Error::cannot("set up the benchmark", &cause);
         let (pings, mouth) = io::pipe().map_err(cannot)?;
         let signals = Signals::catch(&[Signal::INT, Signal::TERM, Signal::HUP]).map_err(cannot)?;
         spawn("signals", Box::new(|| signals.for_each(|_| INTERRUPTED.store(true, Ordering::Relaxed))))?;
-        Ok(Self { plan, client, pings, mouth })
+        Ok(Self { plan, url, client, pings, mouth })
     }
 
     pub(super) fn redis(&self) -> Bench<'_> {
@@ -91,7 +94,7 @@ impl Rig {
 
     pub(super) fn leave(&self) -> Result<()> {
         show("");
-        self.redis().clear(true)
+        self.redis().clear(&self.plan.queues, true)
     }
 }
 

@@ -5,11 +5,10 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, Write};
 use std::os::unix::fs::FileTypeExt;
-use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use super::{Call, WORKER_FLAGS};
+use super::Call;
 use crate::cli::config::Node;
 use crate::cli::work;
 use crate::error::{Error, Result};
@@ -26,22 +25,27 @@ pub(super) const SLEEP: &str = "BenchSleep";
 pub(super) const PING: &str = "BenchPing";
 
 /// Starts this build as a worker that runs its jobs in this way.
-pub(super) fn command(way: &str, call: &Call) -> Result<Command> {
-    let mut command = Command::new(this_program()?);
-    command.args(["bench", &[PREFIX, way].concat()]);
-    for name in WORKER_FLAGS.iter().map(|flag| flag.name).chain(["queues", "format", "namespace"]) {
-        command.args(call.text(name)?.map(|value| format!("--{name}={value}")));
+pub(super) fn command_line(way: &str, call: &Call) -> Result<Vec<String>> {
+    let mut line = vec![this_program()?, "bench".into(), [PREFIX, way].concat()];
+    for name in
+        ["concurrency", "tokens", "prefetch", "log-level", "log-format", "queues", "format", "namespace"]
+    {
+        if let Some(value) = call.text(name)? {
+            line.push(["--", name, "=", value].concat());
+        }
     }
-    Ok(command)
+    Ok(line)
 }
 
 pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
-    let command = |role| this_program().map(|program| [&program, "bench", role].to_json());
+    let program = this_program()?.to_json();
+    let command =
+        |role, lives_on| format!(r#""command":[{program},"bench","{PREFIX}{role}"],"persistent":{lives_on}"#);
     let section = match role {
-        "thread" => "{}".into(),
-        "fork" => r#"{"isolate":true}"#.into(),
-        "command" => format!(r#"{{"command":{}}}"#, command("serve:once")?),
-        "persistent" => format!(r#"{{"command":{},"persistent":true}}"#, command("serve:loop")?),
+        "thread" => String::new(),
+        "fork" => r#""isolate":true"#.into(),
+        "command" => command("once", "false"),
+        "persistent" => command("loop", "true"),
         "once" | "loop" => return answer(role == "loop"),
         _ => return Err(Error::invalid(format!("there is no way to run a job called {role}"))),
     };
@@ -50,14 +54,19 @@ pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
 
 /// `section` is what the config file would say of each job.
 fn work(mut call: Call, section: &str, queues: &[String]) -> Result<()> {
-    let config = format!(r#"{{"jobs":{{"{NOTHING}":{section},"{SLEEP}":{section},"{PING}":{section}}}}}"#);
+    let config =
+        format!(r#"{{"jobs":{{"{NOTHING}":{{{section}}},"{SLEEP}":{{{section}}},"{PING}":{{{section}}}}}}}"#);
     (call.config, call.registry) = (Node::parse("bench", config.leak())?, Handlers::new(()).registry);
-    for class in [NOTHING, SLEEP, PING].into_iter().filter(|_| !section.contains("command")) {
+    // A command, if the section has one, takes the place of these.
+    for class in [NOTHING, SLEEP, PING] {
         let body = Body::Function(Box::new(move |_, cx| perform(class, cx.payload.args())));
         call.registry.add(Handler { class, options: Options::DEFAULT, body });
     }
     let mut worker = work::worker(call)?;
-    worker.settings.queues = queues.iter().map(|name| Queue { name: name[..].into(), weight: 0 }).collect();
+    worker.settings.queues.clear();
+    for name in queues {
+        worker.settings.queues.push(Queue { name: name[..].into(), weight: 0 });
+    }
     worker.start().map(|worker| worker.wait())
 }
 

@@ -18,10 +18,11 @@ pub(super) struct Tree(Child);
 
 impl Tree {
     /// In a group of its own, so that a Ctrl-C reaches only the benchmark, which then cleans up.
-    pub(super) fn start(mut command: Command) -> Result<Self> {
+    pub(super) fn start(line: &[String], url: Option<&str>) -> Result<Self> {
+        let mut command = Command::new(&line[0]);
+        command.args(&line[1..]).envs(url.map(|url| ("REDIS_URL", url)));
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0).spawn();
-        let action = ["start ", &command.get_program().to_string_lossy()].concat();
-        child.map(Self).map_err(|cause| Error::cannot(&action, &cause))
+        child.map(Self).map_err(|cause| Error::cannot(&["start ", &line[0]].concat(), &cause))
     }
 
     pub(super) fn has_ended(&mut self) -> bool {
@@ -60,7 +61,7 @@ impl Drop for Tree {
 
 /// A process that has ended reads as empty.
 fn read(pid: u32, file: &str) -> String {
-    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+    fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
 }
 
 fn numbers(text: &str) -> impl Iterator<Item = u64> {

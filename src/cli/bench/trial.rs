@@ -1,9 +1,9 @@
 //! One worker's turn. Everything is measured from outside it, so every worker is treated alike.
 
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use super::Contender;
 use super::report::{Figures, per_second};
 use super::rig::Rig;
 use super::tree::Tree;
@@ -24,14 +24,14 @@ struct Trial<'a> {
     tree: Tree,
     /// Those that Redis had before the worker started.
     connections: u64,
-    figures: Figures,
+    figures: &'a mut Figures,
 }
 
-pub(super) fn run(rig: &Rig, name: &str, command: Command) -> Result<Figures> {
+pub(super) fn run(rig: &Rig, Contender { name, line, figures }: &mut Contender) -> Result<()> {
     rig.ping(&rig.plan.queues[0])?;
     let (connections, started) = (rig.redis().gauges()?.connections, Instant::now());
-    let tree = Tree::start(command)?;
-    let figures = Trial { rig, name, tree, connections, figures: Figures::default() }.measure(started);
+    let tree = Tree::start(line, rig.url)?;
+    let outcome = Trial { rig, name, tree, connections, figures }.measure(started);
     // The worker has been killed, but Redis may have yet to read its last words.
     for _ in 0..TICKS_TO_SETTLE {
         if rig.redis().gauges()?.connections > connections {
@@ -39,11 +39,11 @@ pub(super) fn run(rig: &Rig, name: &str, command: Command) -> Result<Figures> {
         }
     }
     rig.hears_ping(Duration::ZERO);
-    rig.redis().clear(false).and(figures)
+    rig.redis().clear(&rig.plan.queues, false).and(outcome)
 }
 
 impl Trial<'_> {
-    fn measure(mut self, started: Instant) -> Result<Figures> {
+    fn measure(mut self, started: Instant) -> Result<()> {
         self.figures.first_job_us = self.await_ping(started, "starting")?.as_micros() as u64;
         for tick in 0..TICKS_TO_SETTLE {
             self.rig.progress(self.name, "idle", tick, TICKS_TO_SETTLE)?;
@@ -51,8 +51,7 @@ impl Trial<'_> {
         }
         (self.figures.idle_rss_kib, self.figures.idle_pss_kib) = self.tree.memory();
         self.time_pickup()?;
-        self.drain()?;
-        Ok(self.figures)
+        self.drain()
     }
 
     /// Keeps the median of the slowest queue.
@@ -60,15 +59,14 @@ impl Trial<'_> {
         let queues = &self.rig.plan.queues;
         for (index, queue) in queues.iter().enumerate() {
             self.rig.progress(self.name, "pickup", index as u64, queues.len() as u64)?;
-            let mut sorted = Vec::new();
-            for _ in 0..PINGS_PER_QUEUE {
+            let mut times = [0; PINGS_PER_QUEUE];
+            for time in &mut times {
                 sleep(BETWEEN_PINGS);
                 let pushed = Instant::now();
                 self.rig.ping(queue)?;
-                let micros = self.await_ping(pushed, "pickup")?.as_micros() as u64;
-                sorted.insert(sorted.partition_point(|&other| other < micros), micros);
+                *time = self.await_ping(pushed, "pickup")?.as_micros() as u64;
             }
-            self.figures.pickup_us = self.figures.pickup_us.max(sorted[PINGS_PER_QUEUE / 2]);
+            self.figures.pickup_us = self.figures.pickup_us.max(median(&times));
         }
         Ok(())
     }
@@ -113,7 +111,7 @@ impl Trial<'_> {
     /// Notes the peaks, and checks that the worker is alive and that its jobs succeed.
     fn sample(&mut self) -> Result<Gauges> {
         let (gauges, (rss, pss)) = (self.rig.redis().gauges()?, self.tree.memory());
-        let Figures { peak_rss_kib, peak_pss_kib, connections, .. } = &mut self.figures;
+        let Figures { peak_rss_kib, peak_pss_kib, connections, .. } = self.figures;
         (*peak_rss_kib, *peak_pss_kib) = (rss.max(*peak_rss_kib), pss.max(*peak_pss_kib));
         *connections = gauges.connections.saturating_sub(self.connections).max(*connections);
         if self.tree.has_ended() {
@@ -126,6 +124,25 @@ impl Trial<'_> {
     }
 }
 
+/// The highest of those that no more than half are below. A sort would be far more code.
+fn median(times: &[u64]) -> u64 {
+    let below = |time| times.iter().filter(|&&other| other < time).count();
+    times
+        .iter()
+        .fold(0, |median, &time| if below(time) <= times.len() / 2 { median.max(time) } else { median })
+}
+
 fn failure(problem: &str) -> Error {
     Error::new(ErrorKind::Other, problem)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_median_is_the_middle_one_even_among_equals() {
+        assert_eq!(
+            [[9, 1, 5, 7, 2], [1, 1, 1, 8, 9], [9, 9, 9, 1, 2]].map(|times| super::median(&times)),
+            [5, 1, 9]
+        );
+    }
 }

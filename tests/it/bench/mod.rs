@@ -34,7 +34,9 @@ fn measures_each_way_to_run_a_job_over_its_whole_process_tree() {
         }
         assert!(figure(worker, "peak_rss_kib") >= figure(worker, "peak_pss_kib"));
     }
-    assert!(figure(&workers[3], "idle_rss_kib") > figure(&workers[0], "idle_rss_kib") * 5 / 4);
+    // An idle worker keeps the process that it forks from, or its persistent command.
+    let [thread, fork, _, persistent] = [0, 1, 2, 3].map(|way| figure(&workers[way], "idle_rss_kib"));
+    assert!(fork.min(persistent) > thread * 9 / 8, "{workers:?}");
 }
 
 #[test]
