@@ -1,13 +1,12 @@
 //! A worker's process and all its descendants, as `/proc` shows them.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::sys::host::family;
-use crate::sys::process::{kill_group, signal};
+use crate::sys::launch::{Child, Launch};
+use crate::sys::process::signal;
 use crate::sys::signal::Signal;
 
 /// The unit of times in `/proc`.
@@ -19,19 +18,20 @@ pub(super) struct Tree(Child);
 impl Tree {
     /// In a group of its own, so that a Ctrl-C reaches only the benchmark, which then cleans up.
     pub(super) fn start(line: &[String], url: Option<&str>) -> Result<Self> {
-        let mut command = Command::new(&line[0]);
-        command.args(&line[1..]).envs(url.map(|url| ("REDIS_URL", url)));
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0).spawn();
-        child.map(Self).map_err(|cause| Error::cannot(&["start ", &line[0]].concat(), &cause))
+        let launch = Launch { words: line.to_vec(), variables: Vec::new() };
+        let null = || fs::File::options().read(true).write(true).open("/dev/null").map(Into::into);
+        let start =
+            || launch.start(url.map(|url| ("REDIS_URL", url)).as_slice(), &[null()?, null()?], Signal::KILL);
+        start().map(Self).map_err(|cause| Error::cannot(&["start ", &line[0]].concat(), &cause))
     }
 
     pub(super) fn has_ended(&mut self) -> bool {
-        !matches!(self.0.try_wait(), Ok(None))
+        self.0.end().is_some()
     }
 
     /// RSS and PSS, in KiB.
     pub(super) fn memory(&self) -> (u64, u64) {
-        family(self.0.id()).into_iter().fold((0, 0), |(rss, pss), pid| {
+        family(self.0.pid).into_iter().fold((0, 0), |(rss, pss), pid| {
             let text = read(pid, "smaps_rollup");
             let kib = |label| numbers(text.split_once(label).unwrap_or_default().1).next().unwrap_or(0);
             (rss + kib("\nRss:"), pss + kib("\nPss:"))
@@ -44,18 +44,17 @@ impl Tree {
             let stat = read(pid, "stat");
             numbers(stat.rsplit(')').next().unwrap_or_default()).skip(11).take(4).sum::<u64>()
         };
-        CLOCK_TICK * family(self.0.id()).into_iter().map(ticks).sum::<u64>() as u32
+        CLOCK_TICK * family(self.0.pid).into_iter().map(ticks).sum::<u64>() as u32
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
         if !self.has_ended() {
-            family(self.0.id()).into_iter().for_each(|pid| signal(pid, Signal::KILL));
+            family(self.0.pid).into_iter().for_each(|pid| signal(pid, Signal::KILL));
         }
         // A program that went into the background has left the family, but may be in the group.
-        kill_group(self.0.id());
-        let _ = self.0.wait();
+        self.0.kill();
     }
 }
 
