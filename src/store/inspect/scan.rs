@@ -3,6 +3,7 @@
 //! Indexes shift as jobs come and go, so each chunk starts with the last item of the one before.
 //! If that item is not there, the scan finds it again before it goes on.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::shelf::{Shape, Shelf};
@@ -188,9 +189,34 @@ impl Item {
 
     /// Whether a scan of a sorted set has met this by the time it has met `other`.
     fn is_by(&self, other: &Self, reversed: bool) -> bool {
-        let [own, others] = [self, other].map(|item| (item.label.parse().unwrap_or(0.0f64), &item.bytes));
-        if reversed { own >= others } else { own <= others }
+        let order = compare_scores(&self.label, &other.label).then_with(|| self.bytes.cmp(&other.bytes));
+        if reversed { order.is_ge() } else { order.is_le() }
     }
+}
+
+/// Exactly, since Ruby's scores differ by less than a microsecond, and without a float parser.
+fn compare_scores(a: &str, b: &str) -> Ordering {
+    let [a_negated, b_negated] = [a, b].map(|score| score.strip_prefix('-').filter(|rest| *rest != "0"));
+    match (a_negated, b_negated) {
+        (Some(a), Some(b)) => magnitude(b).cmp(&magnitude(a)),
+        (Some(_), None) => Ordering::Less,
+        (None, Some(_)) => Ordering::Greater,
+        (None, None) => magnitude(a).cmp(&magnitude(b)),
+    }
+}
+
+/// A score's power of ten, and its digits.
+fn magnitude(score: &str) -> (i64, String) {
+    let (number, exponent) = score.split_once('e').unwrap_or((score, "0"));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let all = [whole, fraction].concat();
+    let digits = all.trim_start_matches(['-', '0']);
+    let power = match digits {
+        "" => i64::MIN,
+        "inf" => i64::MAX,
+        _ => digits.len() as i64 - fraction.len() as i64 + i64::from(exponent.parse::<i16>().unwrap_or(0)),
+    };
+    (power, digits.to_owned())
 }
 
 /// How many items to read after these.

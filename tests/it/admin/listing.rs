@@ -39,6 +39,25 @@ fn pages_are_the_same_from_a_list_and_from_a_set_with_equal_scores() {
 }
 
 #[test]
+fn scores_of_every_size_and_closeness_are_listed_in_order() {
+    let redis = Redis::start();
+    let odd = "-inf -1e30 -2.5 -2 -1e-9 0 1e-9 0.001 0.5 9 10 1800000001 1e15 1e30 inf".split(' ');
+    let close = (0..100).map(|step| format!("1800000000.{:07}", step * 3));
+    let mut scores: Vec<_> = odd.map(String::from).chain(close).collect();
+    scores.sort_by(|a, b| a.parse::<f64>().unwrap().total_cmp(&b.parse().unwrap()));
+    // The payloads sort the other way, so that a tie would show.
+    let expected = Vec::from_iter((500..500 + scores.len() as u32).rev());
+    for (score, number) in scores.iter().zip(&expected) {
+        redis.call(&["ZADD", "retry", score, &payload("A", *number as usize)]);
+    }
+    let admin = admin(&redis, Format::Sidekiq);
+    for skip in 0..scores.len() {
+        assert_eq!(numbers(&admin, &Place::Retry, &Filter::new().skip(skip)), expected[skip..]);
+    }
+    assert!(numbers(&admin, &Place::Retry, &Filter::new().reversed()).iter().rev().eq(&expected));
+}
+
+#[test]
 fn a_job_that_stays_is_listed_once_while_both_ends_of_its_place_change() {
     let redis = Redis::start();
     let (admin, list) = (admin(&redis, Format::Sidekiq), List::of(&redis, Format::Sidekiq));
