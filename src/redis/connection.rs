@@ -69,7 +69,7 @@ impl Connection {
     /// Turns an error reply into an error.
     pub(crate) fn accept(&mut self, reply: Reply) -> Result<Reply> {
         const PASSING: [&str; 7] =
-            ["READONLY", "LOADING", "BUSY ", "MASTERDOWN", "NOREPLICAS", "MISCONF", "max number of clients"];
+            ["READONLY ", "LOADING", "BUSY ", "MASTERDOWN", "NOREPLICAS", "MISCONF", "max number of clients"];
         let Reply::Error(said) = reply else { return Ok(reply) };
         let passing = PASSING.iter().any(|sign| said.contains(sign));
         self.spoiled |= passing;
