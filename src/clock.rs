@@ -133,7 +133,13 @@ impl Sub for Moment {
 
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:06}", self.0 / MICROS, self.0 % MICROS)
+        // Every pushed job has one, and `write!` with padding is several times slower.
+        let (mut text, mut start, mut rest) = ([b'.'; 20], 20, self.0);
+        while rest > 0 || start > 12 {
+            start -= if start == 14 { 2 } else { 1 };
+            (text[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
+        f.write_str(str::from_utf8(&text[start..]).unwrap_or_default())
     }
 }
 
@@ -253,6 +259,7 @@ mod tests {
             assert_eq!(Moment::from_stamp(text).unwrap().iso8601(), "2023-11-14T22:13:20Z");
         }
         assert_eq!(Moment::from_seconds(1_700_000_000).to_string(), "1700000000.000000");
+        assert_eq!(Moment::from_micros(25).to_string(), "0.000025");
         assert_eq!(Moment::from_score("inf").unwrap().iso8601(), "9999-12-31T23:59:59Z");
     }
 

@@ -11,8 +11,12 @@ pub(crate) fn number() -> u64 {
 /// 24 hexadecimal digits, like Sidekiq's jids.
 pub(crate) fn id() -> String {
     let high = number();
-    let bits = u128::from(high) << 64 | u128::from(RandomState::new().hash_one(high));
-    (0..24).map(|place| char::from(b"0123456789abcdef"[(bits >> (4 * place)) as usize % 16])).collect()
+    let mut bits = u128::from(high) << 64 | u128::from(RandomState::new().hash_one(high));
+    let mut digits = vec![0; 24];
+    for digit in &mut digits {
+        (*digit, bits) = (b"0123456789abcdef"[bits as usize % 16], bits >> 4);
+    }
+    String::from_utf8(digits).unwrap_or_default()
 }
 
 /// Pauses that double up to a limit, each jittered so that workers do not move in step.

@@ -56,6 +56,7 @@ fn run(call: Call) -> Result<()> {
 pub(super) fn worker(mut call: Call) -> Result<Worker> {
     #[cfg(feature = "process")]
     super::swarm::join_group(&mut call)?;
+    crate::sys::host::free_large_blocks_promptly();
     let client = call.client()?;
     let settings = settings(&call, client.format())?;
     for job in jobs::sections(call.config)? {

@@ -101,7 +101,10 @@ impl Outcome {
 
 fn classify(cx: &Context, result: JobResult) -> Outcome {
     let elapsed = cx.started.elapsed();
-    let Err(failure) = result else { return Outcome { fate: Fate::Succeeded, failure: None, elapsed } };
+    let Err(mut failure) = result else { return Outcome { fate: Fate::Succeeded, failure: None, elapsed } };
+    if cx.interruption() == Some(Reason::Timeout) && failure.verdict == Verdict::Retry {
+        failure = Failure::of_class("Timeout", failure.message().to_owned());
+    }
     let (fate, failed) = match (cx.interruption(), failure.verdict) {
         (Some(Reason::Cancel), _) => (Fate::Discarded, false),
         (Some(Reason::Shutdown | Reason::Deadline), Verdict::Retry) => (Fate::PutBack, false),

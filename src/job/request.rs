@@ -187,7 +187,7 @@ impl Request {
     }
 
     fn check(&self, format: Format) -> Result<()> {
-        let has_any = |names: [&str; 3]| names.iter().any(|name| self.get(name).is_some());
+        let has_any = |names: [&str; 3]| self.fields.iter().any(|(name, _)| names.contains(&name));
         let problem = if self.class.is_empty() {
             "a job needs a class"
         } else if has_any(["class", "args", "queue"]) {
@@ -212,17 +212,20 @@ impl Request {
             text.push_str(",\"queue\":");
             push_quoted(&mut text, &self.queue);
         }
+        let mut usual = |name: &str, start: &str, value: &str, end: &str| {
+            if self.get(name).is_none() {
+                text.push_str(start);
+                text.push_str(value);
+                text.push_str(end);
+            }
+        };
         if format == Format::Sidekiq {
-            let (jid, now) = (random::id(), now.to_string());
-            let usual = [
-                ("retry", "", "true"),
-                ("jid", "\"", &jid),
-                ("created_at", "", &now),
-                ("enqueued_at", "", &now),
-            ];
-            let wanted = usual.into_iter().take(if at.is_some() { 3 } else { 4 });
-            for (name, quote, value) in wanted.filter(|(name, ..)| self.get(name).is_none()) {
-                text.extend([",\"", name, "\":", quote, value, quote]);
+            let now = now.to_string();
+            usual("retry", ",\"retry\":", "true", "");
+            usual("jid", ",\"jid\":\"", &random::id(), "\"");
+            usual("created_at", ",\"created_at\":", &now, "");
+            if at.is_none() {
+                usual("enqueued_at", ",\"enqueued_at\":", &now, "");
             }
         }
         for (name, value) in self.fields.iter() {

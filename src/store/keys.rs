@@ -111,6 +111,11 @@ keys! {
 }
 
 impl Keys {
+    /// The command that puts jobs at the back of a queue.
+    pub(crate) fn push_back(&self) -> &'static str {
+        if self.format == Format::Sidekiq { "LPUSH" } else { "RPUSH" }
+    }
+
     /// What `slots` and `waiting` take.
     pub(crate) fn limit_name(claim: &Claim) -> String {
         [claim.scope.name(), ":", &claim.name].concat()

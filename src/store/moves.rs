@@ -121,9 +121,8 @@ impl Moves<'_> {
 
     /// Adds jobs at the back of a queue.
     pub(super) fn enqueue(&mut self, queue: &str, payloads: &[&str]) -> &mut Self {
-        let push = if self.keys.format == Format::Sidekiq { "LPUSH" } else { "RPUSH" };
         self.step(&[&"SADD", &self.keys.queues(), &queue]);
-        self.step_over(&[&push, &self.keys.queue(queue)], payloads)
+        self.step_over(&[&self.keys.push_back(), &self.keys.queue(queue)], payloads)
     }
 
     /// Adds a job to a place other than a queue. Its payload must name its queue.

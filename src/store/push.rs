@@ -3,7 +3,7 @@
 use super::{Moves, Store};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Entry, Opening, Place, field};
-use crate::redis::Reply;
+use crate::redis::{Command, Reply};
 
 impl Store {
     /// Adds the jobs, and the batch that they belong to, in one atomic call. For each job the
@@ -15,6 +15,9 @@ impl Store {
         replicas: u32,
     ) -> Result<Vec<Option<String>>> {
         let runs = || entries.chunk_by(can_share_a_move);
+        if batch.is_none() && replicas == 0 && runs().count() == 1 && is_bare(&entries[0]) {
+            return self.push_bare(entries).map(|()| vec![None; entries.len()]);
+        }
         let mut moves = self.adding_moves();
         batch.inspect(|batch| _ = moves.open_batch(batch).end());
         runs().for_each(|run| _ = moves.add(run).end());
@@ -31,6 +34,18 @@ impl Store {
             duplicates.extend(run.iter().map(|_| (result != Reply::Nil).then(|| result.text().to_owned())));
         }
         results.next().transpose().map(|_| duplicates)
+    }
+
+    /// Jobs that only go into one queue need no script, which would triple what they cost Redis.
+    fn push_bare(&self, run: &[Entry]) -> Result<()> {
+        let (keys, queue) = (&self.keys, &*run[0].queue);
+        let mut push = Command::new(&[&keys.push_back(), &keys.queue(queue)]);
+        run.iter().for_each(|entry| push.push(&[entry.payload.text().as_bytes()]));
+        let commands = [Command::new(&[&"SADD", &keys.queues(), &queue]), push];
+        self.with(|connection| {
+            let pushed = connection.pipeline(&commands)?.pop().unwrap_or_default();
+            connection.accept(pushed).map(drop)
+        })
     }
 
     fn replicated(&self, moves: &Moves, replicas: u32) -> Result<Vec<Reply>> {
@@ -50,9 +65,16 @@ impl Store {
     }
 }
 
+fn is_bare(entry: &Entry) -> bool {
+    entry.at.is_none() && !entry.payload.marked
+}
+
 fn can_share_a_move(a: &Entry, b: &Entry) -> bool {
     let is_plain = |entry: &Entry| entry.at.is_none() && entry.lock_for.is_none();
-    let same_batch = || a.payload.string(field::BATCH) == b.payload.string(field::BATCH);
+    let same_batch = || {
+        !(a.payload.marked || b.payload.marked)
+            || a.payload.string(field::BATCH) == b.payload.string(field::BATCH)
+    };
     is_plain(a) && is_plain(b) && a.queue == b.queue && same_batch()
 }
 

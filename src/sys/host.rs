@@ -8,6 +8,18 @@ unsafe extern "C" {
     fn gethostname(name: *mut c_char, length: usize) -> c_int;
 }
 
+/// Has glibc give large blocks back at once. By default it learns to keep them, in each of its arenas.
+pub(crate) fn free_large_blocks_promptly() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn mallopt(setting: c_int, value: c_int) -> c_int;
+        }
+        const MMAP_THRESHOLD: c_int = -3;
+        mallopt(MMAP_THRESHOLD, 128 * 1024);
+    }
+}
+
 pub(crate) fn name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the call writes at most 255 bytes, so the last one stays as the terminator.

@@ -109,7 +109,11 @@ fn warn_if_overdue(crew: &Crew, Running { job, since }: &Running) {
         job.tell(Reason::Timeout);
         let subject =
             Subject { class: job.payload.class(), jid: job.payload.jid(), elapsed: Some(since.elapsed()) };
-        let message = format_args!("still running after its timeout of {} s", Seconds(timeout));
-        crew.log.line(LogLevel::Warn, Some(subject), message);
+        let limit = Seconds(timeout);
+        crew.log.line(
+            LogLevel::Warn,
+            Some(subject),
+            format_args!("still running after its timeout of {limit} s"),
+        );
     }
 }

@@ -11,13 +11,13 @@ use super::serve::{NOTHING, PING, SLEEP};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Request;
-use crate::json;
-use crate::json::Value;
 use crate::log::printable;
 use crate::store::bench::{Bench, QUEUE};
 use crate::sync::spawn;
 use crate::sys::io::{Interest, wait};
 use crate::sys::signal::{Signal, Signals};
+
+crate::json_struct! { struct Parcel { kind: String } }
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -64,8 +64,9 @@ impl Rig {
         for done in (0..*jobs).step_by(STEP as usize) {
             self.progress("filling", "the queue", done, *jobs)?;
             let load = (done..*jobs).take(STEP as usize).map(|number| match sleep {
-                Some(span) => request(SLEEP, json!([span.as_millis() as u64]), QUEUE),
-                None => request(NOTHING, json!(["string", number, {"kind": "box"}]), QUEUE),
+                Some(span) => Request::new(SLEEP, span.as_millis() as u64).queue(QUEUE),
+                None => Request::new(NOTHING, ("string".to_owned(), number, Parcel { kind: "box".into() }))
+                    .queue(QUEUE),
             });
             self.client.push_all(load)?;
         }
@@ -75,7 +76,7 @@ impl Rig {
 
     pub(super) fn ping(&self, queue: &str) -> Result<()> {
         let path = format!("/proc/{}/fd/{}", std::process::id(), self.mouth.as_raw_fd());
-        self.client.push(request(PING, json!([path]), queue)).map(drop)
+        self.client.push(Request::new(PING, path).queue(queue.to_owned())).map(drop)
     }
 
     /// Whether a ping job ran, waiting this long at most.
@@ -96,10 +97,6 @@ impl Rig {
         show("");
         self.redis().clear(&self.plan.queues, true)
     }
-}
-
-fn request(class: &'static str, args: Value, queue: &str) -> Request {
-    Request::from_parts(class.into(), args.to_string()).queue(queue.to_owned())
 }
 
 fn show(line: &str) {

@@ -129,7 +129,11 @@ fn a_timeout_ends_a_job_at_its_checkpoint_as_an_ordinary_failure() {
         wait_until("the timeout", || cx.checkpoint().is_err());
         Ok(cx.checkpoint()?)
     }));
-    assert_eq!(retry(&redis).0["error_message"], json!("the job timed out"));
+    let (job, _) = retry(&redis);
+    assert_eq!(
+        (&job["error_class"], &job["error_message"]),
+        (&json!("Timeout"), &json!("the job timed out"))
+    );
 }
 
 #[test]
