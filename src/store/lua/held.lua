@@ -1,5 +1,6 @@
 -- Taking jobs into a worker's held hash, and letting them go.
 local TAKE_BYTES, MAX_PAYLOAD = 256 * 1024, 16 * 1024 * 1024
+local DIGITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 
 -- Renews a lease.
 function steps.lease(leases, worker, milliseconds)
@@ -54,6 +55,7 @@ function steps.take(held, number, wanted, paused, front, prefix, ...)
     open[i], total_weight = queues[i], total_weight + weight
   end
   number = tonumber(number)
+  local tens
 
   local taken, broken, last, bytes, from_left = {}, {}, number + wanted, 0, front == 'left'
   while number < last and bytes < TAKE_BYTES and open[1] do
@@ -66,7 +68,10 @@ function steps.take(held, number, wanted, paused, front, prefix, ...)
       taken[count] = queue.index
       repeat
         local payload = chunk[at]
-        fields[size + 1], fields[size + 2] = string.format('%d', number) .. suffix, payload
+        -- Printing a number is slow, so only every tenth is printed.
+        local digit = number % 10
+        if digit == 0 or not tens then tens = number < 10 and '' or string.format('%d', number / 10) end
+        fields[size + 1], fields[size + 2] = tens .. DIGITS[digit + 1] .. suffix, payload
         taken[count + 1] = #payload <= MAX_PAYLOAD and payload or ''
         at, size, count, number, bytes = at + (from_left and 1 or -1), size + 2, count + 1, number + 1, bytes + #payload
       until has_choice or not chunk[at] or number == last or bytes >= TAKE_BYTES
