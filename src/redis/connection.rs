@@ -1,6 +1,6 @@
 //! Requests and replies on one open connection. Nothing here repeats a request.
 
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -13,6 +13,8 @@ pub(crate) struct Connection {
     stream: BufReader<Box<dyn Stream>>,
     /// Beneath the stream. It may be TCP: it gets only calls that every socket has.
     socket: UnixStream,
+    /// A request is gathered here, to go in one write.
+    outbox: Vec<u8>,
     address: String,
     /// A forked child must not talk on its parent's connection.
     opened_by: u32,
@@ -27,7 +29,16 @@ pub(crate) struct Connection {
 impl Connection {
     pub(super) fn new(stream: Box<dyn Stream>, socket: OwnedFd, address: String) -> Self {
         let (stream, socket, opened_by) = (BufReader::new(stream), socket.into(), std::process::id());
-        Self { stream, socket, address, opened_by, spoiled: false, pushes: Vec::new(), spare: Vec::new() }
+        Self {
+            stream,
+            socket,
+            address,
+            opened_by,
+            spoiled: false,
+            pushes: Vec::new(),
+            spare: Vec::new(),
+            outbox: Vec::new(),
+        }
     }
 
     /// A write to a closed socket succeeds, so this looks for the close first. Between requests
@@ -95,10 +106,11 @@ impl Connection {
     }
 
     fn write(&mut self, commands: &dyn Fn(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let mut out = BufWriter::new(self.stream.get_mut());
-        let written = commands(&mut out).and_then(|()| out.flush());
-        // Dropping it whole would try a failed write again.
-        drop(out.into_parts());
+        let stream = self.stream.get_mut();
+        let written = commands(&mut self.outbox).and_then(|()| stream.write_all(&self.outbox));
+        let written = written.and_then(|()| stream.flush());
+        self.outbox.clear();
+        self.outbox.shrink_to(8 * 1024);
         written.map_err(|cause| self.lost(&cause))
     }
 

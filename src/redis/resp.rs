@@ -30,6 +30,10 @@ impl Command {
         command
     }
 
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self { words: 0, encoded: Vec::with_capacity(bytes) }
+    }
+
     pub(crate) fn extend(&mut self, words: &[&dyn Word]) {
         words.iter().for_each(|word| word.add_to(self));
     }

@@ -124,8 +124,10 @@ impl Store {
     /// One round trip that settles finished jobs and takes new ones.
     pub(crate) fn trip(&self, connection: &mut Connection, holder: &Holder, order: &Order) -> Result<Haul> {
         let mut moves = self.moves_by(holder);
-        let plain = order.settlements.iter().filter(|settlement| settlement.is_plain());
-        let plain: Vec<_> = plain.map(|settlement| &settlement.id).collect();
+        let mut plain = Vec::with_capacity(256);
+        for settlement in order.settlements.iter().filter(|settlement| settlement.is_plain()) {
+            plain.push(&settlement.id);
+        }
         moves.step_over(&[&"HDEL", &holder.held], &plain).end();
         let others = || order.settlements.iter().enumerate().filter(|(_, other)| !other.is_plain());
         // Last first, so that jobs put back at the front of a queue keep their order.

@@ -60,7 +60,7 @@ impl Store {
             author: "stdq",
             dead_limits: None,
             script: &MOVING,
-            words: Command::default(),
+            words: Command::with_capacity(4000),
             unfinished: false,
         }
     }

@@ -47,6 +47,16 @@ pub(super) struct Finished {
     pub run: Option<(usize, Duration, bool)>,
 }
 
+/// Memory that goes from trip to trip while there is work. Were it freed, musl's allocator would
+/// unmap it and map it again every time.
+#[derive(Default)]
+pub(super) struct Kit {
+    pub settlements: Vec<Settlement>,
+    pub buffers: Vec<Vec<u8>>,
+    /// `None` for something that is no job.
+    pub jobs: Vec<(HeldId, Option<Payload>)>,
+}
+
 pub(super) struct Board {
     pub mode: Mode,
     ready: VecDeque<Held>,
@@ -59,9 +69,9 @@ pub(super) struct Board {
     /// Fates that Redis has yet to record, and since when the first has waited.
     pub settled: Vec<Settlement>,
     pub settled_since: Instant,
-    /// Finished jobs' buffers, for the next trip to fill. Were they freed, musl's allocator would
-    /// unmap them and map them again on every trip.
+    /// Finished jobs' buffers, for the next trip to fill.
     pub spare: Vec<Vec<u8>>,
+    pub kits: Vec<Kit>,
     /// By handler, and one more for unknown classes.
     pub tallies: Vec<Tally>,
 
@@ -119,6 +129,7 @@ impl Board {
             settled: Vec::new(),
             settled_since: Instant::now(),
             spare: Vec::new(),
+            kits: Vec::new(),
             tallies: vec![Tally::default(); handlers + 1],
             queues: Arc::new([]),
             surveyed: false,

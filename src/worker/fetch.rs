@@ -6,7 +6,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::board::{Board, Finished, Held};
-use super::pace::SHELF_LIFE;
+use super::pace::{MAX_TRIP, SHELF_LIFE};
 use super::supervisor::Report;
 use super::{Crew, Mode};
 use crate::error::{Error, ErrorKind, Result};
@@ -63,10 +63,11 @@ impl Crew {
 
     /// Records all settled fates and asks for `wanted` jobs. The board is unlocked meanwhile.
     pub(super) fn trip<'a>(&'a self, mut board: Locked<'a>, wanted: usize) -> Locked<'a> {
-        let settlements = Vec::from_iter(board.settled.drain(..));
-        let (queues, mut spare) = (board.queues.clone(), mem::take(&mut board.spare));
-        let (number, epoch) = (board.numbered, board.epoch);
-        let order = Order { settlements: &settlements, queues: &queues, wanted, number, epoch };
+        let mut kit = board.kits.pop().unwrap_or_default();
+        mem::swap(&mut kit.settlements, &mut board.settled);
+        kit.buffers.append(&mut board.spare);
+        let (queues, number, epoch) = (board.queues.clone(), board.numbered, board.epoch);
+        let order = Order { settlements: &kit.settlements, queues: &queues, wanted, number, epoch };
         (board.trips, board.asked, board.numbered) =
             (board.trips + 1, board.asked + wanted, number + wanted as u64);
         self.call_for_help(&mut board);
@@ -74,31 +75,35 @@ impl Crew {
 
         let sent = Instant::now();
         let mut haul = self.with_token(|connection| {
-            mem::swap(&mut connection.spare, &mut spare);
+            mem::swap(&mut connection.spare, &mut kit.buffers);
             let haul = self.store().trip(connection, &self.holder, &order);
-            mem::swap(&mut connection.spare, &mut spare);
+            mem::swap(&mut connection.spare, &mut kit.buffers);
             haul
         });
         let round_trip = sent.elapsed();
         self.trouble.note(&self.log, haul.as_ref().err());
         let taken = haul.as_mut().map(|haul| mem::take(&mut haul.taken)).unwrap_or_default();
-        let mut jobs = Vec::with_capacity(taken.len());
-        order.jobs_in(taken, &mut |id, bytes| jobs.push((self.read(&id, bytes), id)));
-        let unsettled = self.left_to_settle(settlements, &haul);
+        order.jobs_in(taken, &mut |id, bytes| {
+            let payload = self.read(&id, bytes);
+            kit.jobs.push((id, payload));
+        });
+        // After a failed trip, they are all still to be recorded.
+        haul.iter().for_each(|haul| self.keep_refused(&mut kit.settlements, &haul.refused));
         // Shelf life starts only now, or a job that is slow to read would go back for ever.
         let now = Instant::now();
         let start_by = (now + SHELF_LIFE).min(sent + self.holder.lease);
 
         let mut board = self.board();
         (board.trips, board.asked) = (board.trips - 1, board.asked - wanted);
-        board.spare.append(&mut spare);
-        unsettled.into_iter().for_each(|settlement| board.settle(settlement, now));
-        for (payload, id) in jobs {
+        kit.settlements.drain(..).for_each(|settlement| board.settle(settlement, now));
+        for (id, payload) in kit.jobs.drain(..) {
             match payload {
                 Some(payload) => board.receive(Held::new(id, payload, start_by)),
                 None => board.settle(Settlement::untied(id, Fate::SetAside), now),
             }
         }
+        kit.buffers.truncate(MAX_TRIP);
+        board.kits.push(kit);
         match haul {
             Ok(haul) if haul.evicted => {
                 if !mem::replace(&mut board.in_doubt, true) {
@@ -156,24 +161,26 @@ impl Crew {
         Payload::parse(bytes).inspect_err(complain).ok().map(Payload::identified)
     }
 
-    /// After a failed trip, all of them. Otherwise those whose new place was unfit, which go to
-    /// the dead set. If that is unfit too, they stay held until the worker ends.
-    fn left_to_settle(&self, settlements: Vec<Settlement>, haul: &Result<Haul>) -> Vec<Settlement> {
-        let Ok(Haul { refused, .. }) = haul else { return settlements };
-        let refusal = |index| refused.iter().find(|(refused, _)| *refused == index).map(|(_, error)| error);
-        let refused = settlements.into_iter().enumerate().filter_map(|(index, settlement)| {
-            let (error, queue) = (refusal(index)?, &settlement.id.queue);
-            self.log.error(format_args!("cannot record the fate of a job from {queue}: {error}"));
-            (settlement.fate != Fate::SetAside).then_some(Settlement { fate: Fate::SetAside, ..settlement })
+    /// A job whose new place was unfit goes to the dead set. If that is unfit too, it stays held
+    /// until the worker ends.
+    fn keep_refused(&self, settlements: &mut Vec<Settlement>, refused: &[(usize, Error)]) {
+        let mut indexes = 0..;
+        settlements.retain_mut(|settlement| {
+            let index = indexes.next();
+            let Some((_, error)) = refused.iter().find(|(refused, _)| Some(*refused) == index) else {
+                return false;
+            };
+            self.log
+                .error(format_args!("cannot record the fate of a job from {}: {error}", settlement.id.queue));
+            mem::replace(&mut settlement.fate, Fate::SetAside) != Fate::SetAside
         });
-        refused.collect()
     }
 
     fn learn(&self, board: &mut Board, haul: Haul, round_trip: Duration) {
         board.pace.trip_took(round_trip);
         board.pace.found(haul.dry);
         if haul.dry {
-            board.spare = Vec::new();
+            (board.spare, board.kits) = Default::default();
         }
         for name in haul.broken.iter().filter(|name| !board.broken.contains(name)) {
             let key = self.store().keys.queue(name);
