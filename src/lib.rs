@@ -104,5 +104,8 @@ impl Worker {
 #[cfg(all(doctest, feature = "cli", feature = "cron", feature = "process"))]
 #[doc = include_str!("../docs/cron.md")]
 #[doc = include_str!("../docs/features.md")]
+#[doc = include_str!("../docs/operating.md")]
+#[doc = include_str!("../docs/processes.md")]
 #[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../README.md")]
 struct Manual;

@@ -64,8 +64,8 @@ impl Payload {
         })?;
         let class = class.as_str().ok_or_else(|| Error::invalid("the payload has no \"class\""))?;
         let (class, args) = active_job::unwrap(&class, args).unwrap_or_else(|| (class, as_list(args)));
-        let [class, args, jid] =
-            [class, args, jid.as_str().unwrap_or_default()].map(|piece| Piece::of(&text, piece));
+        let jid = if jid.text() == "null" { "".into() } else { jid.as_word() };
+        let [class, args, jid] = [class, args, jid].map(|piece| Piece::of(&text, piece));
         Ok(Self { text, class, args, jid, marked })
     }
 

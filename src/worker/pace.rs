@@ -23,8 +23,10 @@ impl Pace {
         Self { job: SHELF_LIFE.as_nanos() as u64, round_trip: 0, ramp: 2 }
     }
 
+    /// One slow job among tiny ones has more likely been preempted than been slow, so it counts for little.
     pub(super) fn job_took(&mut self, span: Duration) {
-        blend(&mut self.job, span.min(SHELF_LIFE * 10));
+        let most = Duration::from_nanos(self.job * 8 + 16_000).min(SHELF_LIFE * 10);
+        blend(&mut self.job, span.min(most));
     }
 
     pub(super) fn trip_took(&mut self, span: Duration) {

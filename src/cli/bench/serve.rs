@@ -13,8 +13,8 @@ use crate::cli::config::Node;
 use crate::cli::work;
 use crate::error::{Error, Result};
 use crate::handler::{Body, Handler, Handlers};
-use crate::job::{JobResult, Options};
-use crate::json::{Raw, ToJson};
+use crate::job::{Args, JobResult, Options};
+use crate::json::{Raw, ToJson, Value};
 use crate::store::Queue;
 
 pub(super) const PREFIX: &str = "serve:";
@@ -88,13 +88,11 @@ fn answer(is_persistent: bool) -> Result<()> {
 }
 
 fn perform(class: &str, args: Raw) -> JobResult {
-    let mut args = args.items();
-    let first = args.next().unwrap_or(Raw::NULL);
     match class {
-        PING => open(&first.as_word())?.write_all(b".")?,
-        SLEEP => thread::sleep(Duration::from_millis(first.text().parse()?)),
+        PING => open(&String::from_args(args)?)?.write_all(b".")?,
+        SLEEP => thread::sleep(Duration::from_millis(u64::from_args(args)?)),
         // A real handler would at least read its arguments.
-        _ => drop(std::hint::black_box((first.to_value(), args.map(Raw::to_value).last()))),
+        _ => drop(std::hint::black_box(<(String, u64, Value)>::from_args(args)?)),
     }
     Ok(())
 }

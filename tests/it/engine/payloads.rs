@@ -121,6 +121,14 @@ fn an_unknown_class_and_arguments_that_do_not_fit_are_ordinary_failures() {
 }
 
 #[test]
+fn a_jid_that_is_a_number_is_kept() {
+    let redis = Redis::start();
+    redis.call(&["LPUSH", "queue:default", r#"{"class":"AnyJob","args":[],"jid":17}"#]);
+    assert!(redis.drain(failing()).contains("jid=17:"));
+    assert_eq!(redis.jobs("retry")[0]["jid"], json!(17));
+}
+
+#[test]
 fn equal_payloads_without_a_jid_stay_apart_in_the_retry_set() {
     const INSTANT: Job<Vec<Value>> = ANY.backoff(|_| Duration::from_secs(60));
     let redis = Redis::start();

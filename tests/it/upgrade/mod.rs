@@ -17,7 +17,7 @@ const CONFIG: &str = r#"{
         "StubbornJob": {"limit": {"concurrent": 1, "rate": 9, "per": "1h", "per_process": 1}},
         "FailJob": {"retry": 1, "backoff": "1h"}
     },
-    "cron": {"yearly": {"schedule": "0 0 29 2 *", "class": "EchoJob", "queue": "unserved"}}
+    "cron": {"minutely": {"schedule": "* * * * *", "class": "EchoJob", "queue": "unserved"}}
 }"#;
 /// Each format, and its namespace.
 const FORMATS: [(&str, &str); 2] = [("sidekiq", ""), ("resque", "resque:")];
@@ -136,7 +136,7 @@ fn record() {
         worker.out.await_text("step 3", 1);
         let exists = |kind: &str| !redis.keys(&format!("{prefix}{kind}")).is_empty();
         wait_until("every kind of key", || {
-            ["stdq:waiting:*", "*:work", "*h|*", "stdq:schedules"].into_iter().all(exists)
+            ["stdq:waiting:*", "*:work", "*h|*", "stdq:schedules", "stdq:cron"].into_iter().all(exists)
         });
         worker.signal("KILL");
         worker.wait();
