@@ -89,7 +89,7 @@ fn run(registry: Registry) -> Result<()> {
     let words = words.collect::<Result<_, _>>().map_err(|_| Error::invalid("an argument is not UTF-8"))?;
     match flags::parse(words)? {
         flags::Line::Help(command) => output::print(&command.map_or_else(help::overview, help::of)),
-        flags::Line::Version => output::print(concat!("stdq ", env!("CARGO_PKG_VERSION"), "\n")),
+        flags::Line::Version => output::print(&(crate::store::version() + "\n")),
         flags::Line::Run(given) => (given.command.run)(Call::new(given, registry)?),
     }
 }

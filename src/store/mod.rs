@@ -20,7 +20,7 @@ mod watch;
 pub(crate) use held::{Haul, HeldId, Holder, Order, Queue, Settlement};
 pub(crate) use keys::Keys;
 pub(crate) use moves::{DeadLimits, Moves};
-pub(crate) use presence::{Beat, Busy, Profile, Pulse};
+pub(crate) use presence::{Beat, Busy, Profile, Pulse, version};
 pub(crate) use tally::{BUCKETS, Tally};
 pub(crate) use ties::Ties;
 pub(crate) use watch::Watch;

@@ -49,6 +49,11 @@ pub(crate) struct Pulse {
     pub complaint: Result<()>,
 }
 
+/// As in `stdq 1.2.3`. A build without Cargo does not know the number.
+pub(crate) fn version() -> String {
+    ["stdq ", option_env!("CARGO_PKG_VERSION").unwrap_or("unnumbered")].concat()
+}
+
 impl Profile {
     /// The random part tells apart containers that share a host name and a pid. Resque wants the
     /// queues last, and would prune a worker on its own host that is no Ruby process.
@@ -70,21 +75,14 @@ impl Profile {
             weights.set(&queue.name, &queue.weight);
             mode = if queue.weight > 0 { "weighted" } else { mode };
         }
-        let (host, pid, weights) = (sys::host::name(), std::process::id(), weights.finish());
-        let Self { concurrency, started_at, tag, .. } = self;
-        let info = format!(
-            concat!(
-                r#"{{"pid":{0},"started_at":{1},"concurrency":{2},"weights":[{3}],"#,
-                r#""capsules":{{"default":{{"concurrency":{2},"weights":{3},"mode":"{4}"}}}},"#,
-                r#""labels":["stdq"],"embedded":false,"version":"stdq "#,
-                env!("CARGO_PKG_VERSION"),
-                r#""}}"#
-            ),
-            pid, started_at, concurrency, weights, mode
-        );
-        let mut info = Draft::of(Raw::trusted(&info));
-        info.set("hostname", &host).set("identity", &identity).set("tag", tag);
-        info.set("queues", &self.queue_names()).finish()
+        let (threads, weights) = (self.concurrency, weights.finish());
+        let capsules =
+            format!(r#"{{"default":{{"concurrency":{threads},"weights":{weights},"mode":"{mode}"}}}}"#);
+        let mut info = Draft::of(Raw::trusted(r#"{"labels":["stdq"],"embedded":false}"#));
+        info.set("hostname", &sys::host::name()).set("pid", &std::process::id()).set("identity", &identity);
+        info.set("started_at", &self.started_at).set("tag", &self.tag).set("version", &version());
+        info.set("concurrency", &threads).set("queues", &self.queue_names());
+        info.set_text("weights", format!("[{weights}]").into()).set_text("capsules", capsules.into()).finish()
     }
 }
 
