@@ -71,19 +71,14 @@ fn rows(title: &str) -> Vec<Vec<String>> {
 }
 
 #[test]
-fn no_lock_file_names_another_crate() {
-    for path in ["Cargo.lock", "fuzz/Cargo.lock"] {
-        let lock = read(path);
-        assert!(
-            lock.lines().filter(|line| line.starts_with("name")).all(|line| line.contains("\"stdq")),
-            "{path}"
-        );
-        assert!(!lock.contains("source ="), "{path}");
+fn there_is_no_other_crate() {
+    let lock = read("Cargo.lock");
+    assert_eq!(Vec::from_iter(lock.lines().filter(|line| line.starts_with("name"))), ["name = \"stdq\""]);
+    assert!(!read("Cargo.toml").contains("dependencies"));
+    assert!(!Path::new(env!("CARGO_MANIFEST_DIR")).join("build.rs").exists());
+    for folder in ["src", "tests", "fuzz", "docs"] {
+        assert_eq!(files(folder, &["Cargo.toml", "Cargo.lock"]), [""; 0]);
     }
-    assert!(
-        !read("Cargo.toml").contains("dependencies")
-            && !Path::new(env!("CARGO_MANIFEST_DIR")).join("build.rs").exists()
-    );
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn frame(page: &Page, title: &str, content: &Html) -> Html {
         if title.is_empty() { "Jobs" } else { title },
         menu,
         content,
-        env!("CARGO_PKG_VERSION"),
+        option_env!("CARGO_PKG_VERSION").unwrap_or_default(),
         page.site.client.store().server.url.to_string(),
         page.now().iso8601(),
         page.site.guard.read_only.then_some(" · read-only")
