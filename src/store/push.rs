@@ -15,7 +15,8 @@ impl Store {
         replicas: u32,
     ) -> Result<Vec<Option<String>>> {
         let runs = || entries.chunk_by(can_share_a_move);
-        if batch.is_none() && replicas == 0 && runs().count() == 1 && is_bare(&entries[0]) {
+        let is_bare_bulk = entries.len() > 1 && runs().count() == 1 && !entries[0].payload.marked;
+        if is_bare_bulk && batch.is_none() && replicas == 0 {
             return self.push_bare(entries).map(|()| vec![None; entries.len()]);
         }
         let mut moves = self.adding_moves();
@@ -36,7 +37,8 @@ impl Store {
         results.next().transpose().map(|_| duplicates)
     }
 
-    /// Jobs that only go into one queue need no script, which would triple what they cost Redis.
+    /// Many jobs that only go into one queue need no script, which would triple what they cost
+    /// Redis. They touch no key of stdq's own, so its layout does not matter either.
     fn push_bare(&self, run: &[Entry]) -> Result<()> {
         let (keys, queue) = (&self.keys, &*run[0].queue);
         let mut push = Command::new(&[&keys.push_back(), &keys.queue(queue)]);
@@ -63,10 +65,6 @@ impl Store {
             }
         })
     }
-}
-
-fn is_bare(entry: &Entry) -> bool {
-    entry.at.is_none() && !entry.payload.marked
 }
 
 fn can_share_a_move(a: &Entry, b: &Entry) -> bool {
