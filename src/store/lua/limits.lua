@@ -5,6 +5,8 @@
 --   waiting   a sorted set of "<queue>\n<tie-breaker>\n<payload>", oldest first
 --   count     how many slots there are
 --   owner     the held hash whose slots count, or '' if all do
+local MAX_WAKE = 500
+
 local function room(slots, count, owner)
   if owner ~= '' then
     return count - redis.call('ZLEXCOUNT', slots, '[' .. owner .. '\n', '(' .. owner .. '\v')
@@ -29,7 +31,7 @@ end
 
 -- Puts the oldest waiting jobs at the front of their queues, where they ask for room again.
 local function wake(waiting, count, push_front, queue_prefix)
-  local woken = count > 0 and redis.call('ZRANGE', waiting, 0, math.min(count, 128) - 1) or {}
+  local woken = count > 0 and redis.call('ZRANGE', waiting, 0, math.min(count, MAX_WAKE) - 1) or {}
   for i = #woken, 1, -1 do
     local queue, payload = woken[i]:match('^([^\n]*)\n[^\n]*\n(.*)')
     redis.call(push_front, queue_prefix .. queue, payload)
@@ -66,6 +68,8 @@ function steps.review(limits, limit, slots, waiting, count, owner, push_front, q
   -- This worker being full says nothing of the others, so one job always gets to ask them.
   local free = math.max(room(slots, count, owner), owner ~= '' and 1 or 0)
   local time = next_look(slots, waiting, count)
+  -- One look wakes only so many, which must not become the limit.
+  if free > MAX_WAKE and redis.call('ZCARD', waiting) > MAX_WAKE then time = now() + 0.05 end
   if time then redis.call('ZADD', limits, time, limit) else redis.call('ZREM', limits, limit) end
   wake(waiting, free, push_front, queue_prefix)
 end

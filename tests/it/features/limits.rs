@@ -3,9 +3,10 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use stdq::json::Value;
 use stdq::{Handlers, Job, Limit, Request, json};
 
-use crate::support::{PROBE, Probe, Redis, wait_until};
+use crate::support::{PROBE, Probe, Redis, wait_for, wait_until};
 
 fn push(redis: &Redis, count: usize) {
     redis.client().push_all((0..count).map(|number| PROBE.with(format!("held {number}")))).unwrap();
@@ -91,6 +92,29 @@ fn forty_jobs_at_a_rate_spend_no_attempt_and_keep_their_options() {
         assert!(time - start >= INTERVAL * (index as u32 / 5), "job {index} ran too early");
         assert_eq!((attempt, own), (1, Some(json!("kept"))));
     }
+}
+
+#[test]
+fn a_large_rate_is_not_held_to_what_one_review_wakes() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let limited = PROBE.limit(Limit::rate(1200, Duration::from_secs(3600)));
+    push(&redis, 2400);
+    let worker = redis.worker(probe.handlers(&limited)).0.start().unwrap();
+    await_waiting(&redis, "rate:ProbeJob", 1200);
+
+    // The hour is over. A quiet worker takes nothing, so each look shows in the queue.
+    worker.quiet();
+    redis.call(&["DEL", "stdq:slots:rate:ProbeJob"]);
+    redis.make_due("stdq:limits");
+    let look = || {
+        let script = "return {redis.call('LLEN', 'queue:default'), redis.call('ZRANGE', 'stdq:limits', 0, 0, 'WITHSCORES')[2] or '0', redis.call('TIME')}";
+        redis.call(&["EVAL", script, "0"])
+    };
+    let seen = wait_for("a look", || Some(look()).filter(|seen| seen[0] != json!(0)));
+    let number = |text: &Value| text.as_str().unwrap().parse::<f64>().unwrap();
+    let pause = number(&seen[1]) - number(&seen[2][0]) - number(&seen[2][1]) / 1e6;
+    assert!(seen[0] == json!(1200) || pause <= 0.05, "{seen}");
+    worker.stop().unwrap();
 }
 
 #[test]
