@@ -7,7 +7,7 @@ use stdq::ErrorKind;
 
 use super::proxy::{Fault, Proxy};
 use super::{NUMBER, life};
-use crate::support::{PATIENCE, Redis};
+use crate::support::{PATIENCE, Redis, wait_until};
 
 /// What a request does: its words, without the numbers and payloads that vary.
 fn gist(request: &str) -> String {
@@ -105,6 +105,18 @@ fn a_push_is_never_repeated_and_says_whether_it_may_have_arrived() {
         assert_eq!(proxy.client(PATIENCE).push(NUMBER.with(1)).unwrap_err().kind(), error, "{fault:?}");
         proxy.await_late_requests();
         assert_eq!(redis.number(&["LLEN", "queue:default"]), arrives, "{fault:?}");
+    }
+}
+
+#[test]
+fn a_bulk_push_arrives_whole_or_not_at_all() {
+    let redis = Redis::start();
+    let proxy = Proxy::before(&redis);
+    for (fault, arrive) in [(Fault::CutBefore, 0), (Fault::TruncateRequest, 0), (Fault::CutAfter, 3)] {
+        proxy.spoil_next("LPUSH", fault);
+        let error = proxy.client(PATIENCE).push_all((0..3).map(|number| NUMBER.with(number))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unconfirmed, "{fault:?}");
+        wait_until("what was sent to arrive", || redis.number(&["LLEN", "queue:default"]) == arrive);
     }
 }
 
