@@ -14,6 +14,7 @@ use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Batch, MAX_PAYLOAD, Request, field};
 use crate::json::{Raw, Value};
+use crate::log::Count;
 
 pub(super) const COMMAND: Command = Command {
     name: "push",
@@ -52,10 +53,11 @@ fn run(call: Call) -> Result<()> {
     }
     let pushed = client.push_all(requests)?;
     let duplicates = pushed.iter().filter(|pushed| pushed.is_duplicate()).count();
+    let accepted = Count(pushed.len() - duplicates, "job");
     match (file, pushed.first().and_then(Pushed::jid)) {
-        (Some(_), _) if duplicates == 0 => print(&format!("pushed {} jobs\n", pushed.len())),
+        (Some(_), _) if duplicates == 0 => print(&format!("pushed {accepted}\n")),
         (Some(_), _) => {
-            print(&format!("pushed {} jobs; {duplicates} were duplicates\n", pushed.len() - duplicates))
+            print(&format!("pushed {accepted}, and left out {}\n", Count(duplicates, "duplicate")))
         }
         (None, Some(jid)) => {
             if duplicates > 0 {

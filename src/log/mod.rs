@@ -143,6 +143,15 @@ fn push_time(line: &mut String, now: Moment) {
     }
 }
 
+/// Displays as `1 job` or `2 jobs`.
+pub(crate) struct Count(pub usize, pub &'static str);
+
+impl Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
 /// Users' text, made safe for one line of a terminal.
 pub(crate) fn printable(text: &dyn Display) -> String {
     let mut out = String::new();

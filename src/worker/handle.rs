@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{Crew, Mode};
 use crate::error::{Error, ErrorKind, Result};
+use crate::log::Count;
 use crate::sync::{lock, wait_for};
 
 /// A running worker. Clones steer the same worker, and dropping them all leaves it running.
@@ -51,7 +52,9 @@ impl WorkerHandle {
             wait_for(&crew.ended, lock(&crew.ending), Duration::MAX, &|e| e.is_over || e.overdue > 0);
         match ending.is_over {
             true => Ok(()),
-            false => Err(Error::new(ErrorKind::Other, format!("{} jobs are still running", ending.overdue))),
+            false => {
+                Err(Error::new(ErrorKind::Other, format!("{} still running", Count(ending.overdue, "job"))))
+            }
         }
     }
 

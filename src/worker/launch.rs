@@ -12,7 +12,7 @@ use super::{Crew, Duty, Worker, WorkerHandle, duty, queues, signals};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::Event;
 use crate::job::{Format, Options, check_queue_name};
-use crate::log::Log;
+use crate::log::{Count, Log};
 use crate::store::Queue;
 use crate::sync::spawn;
 
@@ -67,10 +67,10 @@ impl Worker {
             Err(error) => crew.trouble.report(&crew.log, &error),
         }
         witness.inspect(|witness| witness(crew.identity()));
-        let (threads, queues) = (crew.settings.concurrency, crew.profile.queue_names().join(","));
+        let (threads, queues) =
+            (Count(crew.settings.concurrency, "thread"), crew.profile.queue_names().join(","));
         let (identity, url) = (crew.identity(), &crew.store().server.url);
-        crew.log
-            .info(format_args!("worker {identity} runs {queues} on {threads} threads, from Redis at {url}"));
+        crew.log.info(format_args!("worker {identity} runs {queues} on {threads}, from Redis at {url}"));
         crew.announce(Event::Startup);
 
         // In the order of `Crew::bells`.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Crew;
 use crate::clock::Moment;
 use crate::error::Result;
+use crate::log::Count;
 use crate::store::Pulse;
 
 /// A new worker cannot know whether Redis was just away. Live workers reconnect within this time.
@@ -36,7 +37,8 @@ impl Sweep {
         }
         let jobs = crew.store().recover(worker)?;
         if jobs > 0 {
-            crew.log.warn(format_args!("recovered {jobs} jobs from {worker}, whose lease ran out"));
+            crew.log
+                .warn(format_args!("recovered {} from {worker}, whose lease ran out", Count(jobs, "job")));
         }
         Ok(now + Duration::from_millis(10))
     }

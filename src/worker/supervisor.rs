@@ -9,6 +9,7 @@ use super::processor::{Processor, Run};
 use super::{Crew, Mode};
 use crate::handler::{Event, Reason};
 use crate::job::Fate;
+use crate::log::Count;
 use crate::random::Backoff;
 use crate::store::Settlement;
 use crate::sync::{lock, spawn};
@@ -181,7 +182,8 @@ impl Supervisor {
         let (crew, now) = (self.crew.clone(), Instant::now());
         let mut board = crew.board();
         if board.busy > 0 {
-            crew.log.warn(format_args!("putting back {} jobs that did not finish in time", board.busy));
+            crew.log
+                .warn(format_args!("putting back {} that did not finish in time", Count(board.busy, "job")));
         }
         for desk in 0..board.desks.len() {
             let settlement = board.desks[desk].as_ref().map(|running| running.job.id.clone());

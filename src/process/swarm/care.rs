@@ -7,6 +7,7 @@ use super::member::{Member, Stage};
 use super::{IDLE, STEADY, Swarm, roster};
 use crate::clock::Seconds;
 use crate::error::{Error, ErrorKind, Result};
+use crate::log::Count;
 use crate::process::guard::ending;
 use crate::sync::spawn;
 use crate::sys::signal::Signal;
@@ -102,7 +103,7 @@ impl Swarm {
         let recover =
             move || match client.store().end_lease(&worker).and_then(|()| client.store().recover(&worker)) {
                 Ok(0) => {}
-                Ok(jobs) => log.warn(format_args!("recovered {jobs} jobs from {worker}")),
+                Ok(jobs) => log.warn(format_args!("recovered {} from {worker}", Count(jobs, "job"))),
                 Err(error) => log.warn(format_args!("any jobs of {worker} must wait for its lease: {error}")),
             };
         self.recoveries.retain(|recovery| !recovery.is_finished());

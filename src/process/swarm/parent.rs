@@ -8,7 +8,7 @@ use super::member::{Member, Stage};
 use super::roster::{self, Step};
 use super::{BUSY, IDLE, Plan, STEADY, Swarm};
 use crate::error::{Error, Result};
-use crate::log::Log;
+use crate::log::{Count, Log};
 use crate::process::attend::label;
 use crate::process::notice::{self, Watchdog};
 use crate::random::Backoff;
@@ -127,9 +127,9 @@ impl Swarm {
         if is_at_rest && self.wanted() > 0 && !mem::replace(&mut self.is_announced, true) {
             notice::send(notice::READY);
             let how = if self.fallback.take().is_some() { "has restarted with" } else { "is running" };
-            self.log.info(format_args!("the swarm {how} {} workers", self.wanted()));
+            self.log.info(format_args!("the swarm {how} {}", Count(self.wanted(), "worker")));
         }
-        title::show(&format!("swarm [{} workers]{}", self.members.len(), label(self.mode)));
+        title::show(&format!("swarm [{}]{}", Count(self.members.len(), "worker"), label(self.mode)));
         Ok(())
     }
 }

@@ -83,7 +83,7 @@ fn an_embedded_worker_keeps_a_job_for_as_long_as_its_thread_runs() {
     let (worker, _) = redis.worker(probe.handlers(&PROBE));
     let worker = worker.shutdown_timeout(Duration::ZERO).lease(Duration::from_secs(1)).start().unwrap();
     probe.await_started(1);
-    assert_eq!(worker.stop().unwrap_err().to_string(), "1 jobs are still running");
+    assert_eq!(worker.stop().unwrap_err().to_string(), "1 job still running");
 
     let lease = || redis.call(&["ZSCORE", "stdq:leases", worker.identity()]);
     let before = lease();

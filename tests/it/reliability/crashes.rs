@@ -56,7 +56,7 @@ fn a_worker_that_stalls_past_its_lease_settles_nothing_and_carries_on() {
     Journal::await_ids(&redis, "began", 1);
     stalled.signal("STOP");
     let sweeper = start_worker(&redis, &["--lease", "1", "-q", "other"]);
-    sweeper.out.await_text("recovered 1 jobs", 1);
+    sweeper.out.await_text("recovered 1 job", 1);
     redis.folder.write("gate", "");
     stalled.signal("CONT");
 
@@ -96,7 +96,7 @@ fn workers_that_come_and_go_under_load_have_no_job_recovered() {
     }
     runs.await_each_once(&redis, 0..9000);
     workers.iter().chain([&sweeper]).for_each(|worker| worker.stop().unwrap());
-    assert_eq!((log.count("recovered"), log.count("recovered 1 jobs from gone")), (1, 1));
+    assert_eq!((log.count("recovered"), log.count("recovered 1 job from gone")), (1, 1));
     assert_eq!(redis.keys("stdq:*"), ["stdq:layout"]);
 }
 
