@@ -3,11 +3,11 @@
 use std::fmt;
 
 /// What went wrong, as one line that names the action and its cause. It never holds a password.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
 /// Boxed, so that a `Result` fits a register. That saves code at every `?`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Unavailable,
     /// The request was sent and not confirmed. Redis may have acted on it.
     Unconfirmed,
+    /// A call on many jobs failed after it had dealt with some. The message says how many.
+    Partial,
     /// Redis said no: a wrong password, a missing permission, no memory, an unsuitable server.
     Refused,
     /// Anything else, such as a file or a thread that the system would not give.
@@ -51,6 +53,12 @@ impl Error {
         Self::new(self.0.kind, format!("{context}: {self}"))
     }
 
+    /// For a call on many jobs that had dealt with `count` of them.
+    pub(crate) fn after(self, count: u64) -> Self {
+        let kind = if self.0.kind == ErrorKind::Unconfirmed { self.0.kind } else { ErrorKind::Partial };
+        if count == 0 { self } else { Self::new(kind, format!("after {count} jobs: {self}")) }
+    }
+
     /// The sort of error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -60,6 +68,13 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)
+    }
+}
+
+/// What a `main` that returns it prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.0.kind)
     }
 }
 

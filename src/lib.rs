@@ -83,7 +83,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use handler::{Context, Handlers, Interrupted, Next};
 pub use job::{Args, Batch, BatchStatus, Failure, Format, Job, JobResult, Limit, Request, Unique};
 pub use log::{LogFormat, LogLevel};
-pub use redis::Stream;
 pub use worker::{Worker, WorkerHandle};
 
 impl Worker {

@@ -17,7 +17,8 @@ use crate::store::inspect::{Decider, Destination, Plan};
 pub enum Action {
     /// Drops them for good.
     Delete,
-    /// Enqueues scheduled, retrying or dead jobs now. The extra attempt is free.
+    /// Enqueues scheduled, retrying or dead jobs now, and the extra attempt is free. Jobs that wait
+    /// for a limit ask for room again.
     Retry,
     /// Sends them to the dead set.
     Kill,
@@ -37,14 +38,15 @@ pub struct Progress {
 
 impl Action {
     /// Whether it can be applied to a place.
-    pub fn suits(&self, place: &Place) -> bool {
+    pub(crate) fn suits(&self, place: &Place) -> bool {
         self.objection(place).is_none()
     }
 
     fn objection(&self, place: &Place) -> Option<&'static str> {
         match (self, place) {
-            (Self::Delete, _) | (Self::Retry, Place::Schedule | Place::Retry | Place::Dead) => None,
-            (Self::Retry, _) => Some("only jobs in schedule, retry or dead can be retried"),
+            (Self::Retry, Place::Queue(_) | Place::Held | Place::Running) => {
+                Some("only jobs in schedule, retry, dead or waiting can be retried")
+            }
             (Self::Kill, Place::Dead) => Some("those jobs are dead already"),
             (Self::Kill, Place::Running) => Some("to kill a running job, name it among the held"),
             (Self::Move(_), Place::Dead | Place::Held | Place::Running | Place::Anywhere) => {
@@ -53,7 +55,7 @@ impl Action {
             (Self::Move(to), Place::Queue(from)) if to == from => {
                 Some("those jobs are in that queue already")
             }
-            (Self::Kill | Self::Move(_), _) => None,
+            _ => None,
         }
     }
 }
@@ -80,13 +82,16 @@ impl Change<'_> {
     }
 
     fn retried(&self, record: &Record, job: &Payload) -> Option<Destination> {
-        // A job that was retried a moment ago, and has failed again, has had its turn.
-        let now = (self.now)();
-        if record.failed_at().is_some_and(|at| (self.started..=now).contains(&at.into())) {
+        // A job that was retried a moment ago, and has failed or waits again, has had its turn.
+        let (now, place) = ((self.now)(), record.place());
+        let since = if matches!(place, Place::Limit(_)) { record.at() } else { record.failed_at() };
+        if since.is_some_and(|at| (self.started..=now).contains(&at.into())) {
             return None;
         }
         let mut draft = job.edit();
-        if let Some(count) = job.number::<i32>("retry_count").filter(|_| *record.place() != Place::Schedule) {
+        if let Some(count) =
+            job.number::<i32>("retry_count").filter(|_| matches!(place, Place::Retry | Place::Dead))
+        {
             draft.set("retry_count", &count.saturating_sub(1));
         }
         let queue = queue_of(record)?;
@@ -142,10 +147,10 @@ impl Decider for Change<'_> {
     }
 
     fn plan(&self, record: &Record) -> Option<Plan> {
-        let job = self.filter.matches(record).then_some(record.payload.as_ref())?;
+        let is_chosen = self.action.suits(record.place()) && self.filter.matches(record);
+        let job = is_chosen.then_some(record.payload.as_ref())?;
         let to = match (self.action, job) {
             (Action::Delete, _) => Destination::Nowhere,
-            (Action::Kill, _) if *record.place() == Place::Dead => return None,
             (Action::Kill, None) => Destination::Grave(record.stored.clone()),
             (Action::Kill, Some(job)) => self.killed(record, job),
             (Action::Retry, _) => self.retried(record, job?)?,

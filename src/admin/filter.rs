@@ -8,8 +8,7 @@ use crate::json::{Raw, push_quoted};
 /// ```
 /// use stdq::admin::Filter;
 ///
-/// let second_page = Filter::new().class("MailJob").text("timed out").reversed().skip(25).limit(25);
-/// assert!(!second_page.matches_all());
+/// let second_page = Filter::new().class("MailJob").text("timed out").reverse().skip(25).limit(25);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -33,6 +32,7 @@ impl Filter {
     }
 
     /// Jobs with this [id](Record::id), or with one that was given before.
+    #[doc(alias = "jid")]
     pub fn id(mut self, id: impl Into<String>) -> Self {
         let id = id.into();
         self.ids.insert(self.ids.partition_point(|other| *other < id), id);
@@ -70,7 +70,7 @@ impl Filter {
     }
 
     /// Lists from the end of the place. A change cannot.
-    pub fn reversed(mut self) -> Self {
+    pub fn reverse(mut self) -> Self {
         self.reversed = true;
         self
     }
@@ -88,7 +88,7 @@ impl Filter {
     }
 
     /// Whether it has no condition. Order, `skip` and `limit` are none.
-    pub fn matches_all(&self) -> bool {
+    pub(crate) fn matches_all(&self) -> bool {
         let named = [&self.class, &self.queue, &self.error, &self.batch];
         self.ids.is_empty() && self.text.is_empty() && named.iter().all(|name| name.is_none())
     }
@@ -119,7 +119,7 @@ fn has_class(record: &Record, class: &str) -> bool {
 }
 
 fn has_text(record: &Record, text: &str) -> bool {
-    let args = record.args();
+    let args = record.args_text();
     // Clients differ in what they escape, so both sides are compared as stdq would write them.
     let is_in_escaped_args = || {
         let mut quoted = String::new();

@@ -96,12 +96,8 @@ impl Admin {
             }
             _ => store.change(place, &mut change),
         };
-        match (outcome, change.progress.changed) {
-            (Err(error), changed @ 1..) if !is_dry => {
-                Err(error.within(&format_args!("after {changed} jobs")))
-            }
-            (outcome, changed) => outcome.map(|()| changed),
-        }
+        let changed = change.progress.changed;
+        outcome.map(|()| changed).map_err(|error| error.after(if is_dry { 0 } else { changed }))
     }
 
     /// With Resque the jid is one that the worker made up, which the held payload lacks, so only the

@@ -4,7 +4,7 @@ use super::config::Node;
 use super::flags::Given;
 use super::setting::{Origin, Setting};
 use super::{commands, jobs};
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::error::Result;
 use crate::handler::Registry;
 use crate::job::Format;
@@ -29,6 +29,7 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn new(given: Given, registry: Registry) -> Result<Self> {
         let path = given.flags.iter().rfind(|(name, _)| *name == "config").map(|(_, path)| *path);
+        let path = path.or_else(|| from_env("STDQ_CONFIG").map(|path| path.text));
         let mut keys = SECTIONS.to_vec();
         for flag in commands().flat_map(|command| command.all_flags()) {
             keys.extend(flag.key);
@@ -98,6 +99,6 @@ impl Call {
 }
 
 pub(super) fn from_env(variable: &'static str) -> Option<Setting> {
-    let text = std::env::var(variable).ok().filter(|text| !text.is_empty())?;
+    let text = client::variable(variable)?;
     Some(Setting { text: text.leak(), origin: Origin::Env(variable) })
 }

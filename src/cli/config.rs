@@ -82,6 +82,9 @@ impl Node {
 
     /// Checks that it is an object with no key but these.
     pub(crate) fn only(self, keys: &[&str]) -> Result<Self> {
+        if !self.raw.is_object() {
+            return Err(self.wrong(&format!("expected an object, with keys such as \"{}\"", keys[0])));
+        }
         let Some(stranger) =
             self.members()?.into_iter().find(|member| !keys.contains(&&*member.key.as_word()))
         else {

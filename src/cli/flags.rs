@@ -35,7 +35,7 @@ impl Flag {
 }
 
 pub(super) const EVERYWHERE: &[Flag] = &[
-    Flag::new("config", "FILE", "the config file (stdq.json, if there is one)").short('C'),
+    Flag::new("config", "FILE", "the config file (stdq.json, if there is one)").short('C').env("STDQ_CONFIG"),
     Flag::new("redis", "URL", "where Redis is (redis://127.0.0.1:6379)").env("REDIS_URL").key("redis"),
     Flag::new("format", "sidekiq|resque", "whose keys and payloads to use (sidekiq)")
         .env("STDQ_FORMAT")

@@ -73,7 +73,7 @@ fn retry(setting: Setting) -> Result<Option<Retry>> {
 }
 
 fn unique(node: Node) -> Result<Unique> {
-    node.only(&["until", "ttl", "by"])?;
+    node.only(&["ttl", "until", "by"])?;
     let ttl =
         node.read("ttl", Setting::span)?.ok_or_else(|| node.wrong("give it a \"ttl\", such as \"10m\""))?;
     let until_started = node.read("until", |until| until.choice(&[("done", false), ("started", true)]))?;
@@ -92,7 +92,7 @@ fn limits(node: Node) -> Result<Vec<Limit>> {
     ];
     let (by, name) = (node.word("by")?, node.word("name")?);
     let limits = limits.into_iter().flatten().map(|limit| by.map_or(limit, |path| limit.by(path)));
-    let limits: Vec<_> = limits.map(|limit| name.map_or(limit, |name| limit.named(name))).collect();
+    let limits: Vec<_> = limits.map(|limit| name.map_or(limit, |name| limit.name(name))).collect();
     if limits.is_empty() || limits.iter().any(Limit::lets_nothing_run) {
         return Err(node.wrong("give \"per_process\", \"concurrent\" or \"rate\", above zero"));
     }

@@ -1,5 +1,7 @@
 //! Jobs in processes: `--job`, `--isolate`, and the config file's `command`.
 
+use std::fmt::Display;
+
 use super::call::Call;
 use super::config::Node;
 use super::setting::Setting;
@@ -39,28 +41,37 @@ pub(super) fn register(call: &mut Call) -> Result<()> {
         let parts = flag.text.split_once('=').filter(|(class, _)| !class.trim().is_empty());
         let (class, text) =
             parts.ok_or_else(|| flag.expected("CLASS=COMMAND, as in 'ResizeJob=./resize {0}'"))?;
-        let added = add(call, class.trim(), split(Setting { text, ..flag })?, section(class.trim()));
-        added.map_err(|error| error.within(&format_args!("--job {class}")))?;
+        let words = split(Setting { text, ..flag })?;
+        add(call, class.trim(), words, &format_args!("--job {class}"), section(class.trim()))?;
         given.push(class.trim());
     }
     for &job in sections.iter().filter(|job| !given.contains(&job.name())) {
         let Some(command) = job.get("command") else { continue };
-        add(call, job.name(), words(command)?, Some(job)).map_err(|error| error.within(&command))?;
+        add(call, job.name(), words(command)?, &command, Some(job))?;
     }
     Ok(())
 }
 
-fn add(call: &mut Call, class: &'static str, words: Vec<String>, section: Option<Node>) -> Result<()> {
+fn add(
+    call: &mut Call,
+    class: &'static str,
+    words: Vec<String>,
+    origin: &dyn Display,
+    section: Option<Node>,
+) -> Result<()> {
     let mut variables = Vec::new();
     for (flag, variable) in PASSED_ON {
         variables.extend(call.text(flag)?.map(|value| (variable, value)));
     }
-    let program = Program::new(Launch { words, variables })?;
+    if let Some(path) = call.text("config")?.and_then(|path| std::path::absolute(path).ok()) {
+        variables.push(("STDQ_CONFIG", path.to_string_lossy().into_owned().leak()));
+    }
+    let program = Program::new(Launch { words, variables }).map_err(|error| error.within(origin))?;
     let runner: Box<dyn Runner> = match section {
         Some(job) if job.read("persistent", Setting::switch)? == Some(true) => {
             let (jobs, memory) =
                 (job.read("max_jobs", Setting::number)?, job.read("max_memory", Setting::size)?);
-            Box::new(Persistent::new(program, jobs, memory)?)
+            Box::new(Persistent::new(program, jobs, memory).map_err(|error| error.within(origin))?)
         }
         _ => match section.and_then(|job| job.get("max_jobs").or(job.get("max_memory"))) {
             Some(key) => {

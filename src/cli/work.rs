@@ -49,7 +49,7 @@ fn run(call: Call) -> Result<()> {
     #[cfg(feature = "process")]
     return crate::process::attend(worker(call)?);
     #[cfg(not(feature = "process"))]
-    worker(call)?.start().map(|worker| worker.wait())
+    worker(call)?.start()?.wait()
 }
 
 /// The worker that a call describes, checked but not started.

@@ -3,12 +3,12 @@
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fmt, io};
+use std::{fmt, io};
 
-use super::{Client, Middleware, Shared, StandIn};
+use super::{Client, Middleware, Shared, StandIn, variable};
 use crate::error::{Error, Result};
 use crate::job::{Format, Request};
-use crate::redis::{Connector, Server, Stream, Url};
+use crate::redis::{Connector, Server, Url};
 use crate::store::{Keys, Store};
 
 /// Settings for a [`Client`].
@@ -65,6 +65,7 @@ impl ClientBuilder {
     }
 
     /// The limit on each connect, read and write, and on waiting for a connection: 5 s unless set.
+    #[doc(alias = "redis_timeout")]
     pub fn timeout(mut self, span: Duration) -> Self {
         self.timeout = Some(span);
         self
@@ -77,7 +78,7 @@ impl ClientBuilder {
     }
 
     /// Wraps each TCP connection, given its host's name. With a TLS crate, this allows `rediss://`.
-    pub fn connector<S: Stream + 'static>(
+    pub fn connector<S: io::Read + io::Write + Send + 'static>(
         mut self,
         wrap: impl Fn(TcpStream, &str) -> io::Result<S> + Send + Sync + 'static,
     ) -> Self {
@@ -97,7 +98,7 @@ impl ClientBuilder {
     /// # Errors
     /// If a setting is wrong.
     pub fn build(self) -> Result<Client> {
-        let url = self.url.or_else(|| env::var("REDIS_URL").ok().filter(|url| !url.is_empty()));
+        let url = self.url.or_else(|| variable("REDIS_URL"));
         let url = Url::parse(url.as_deref().unwrap_or("redis://127.0.0.1:6379"))?;
         if url.tls && self.connector.is_none() {
             return Err(Error::invalid(

@@ -51,10 +51,18 @@ pub(crate) trait StandIn: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pushed {
-    /// Redis has it, under this jid. With Resque, whose payloads have none, the jid is empty.
-    Accepted(String),
-    /// It is unique, and the equal job with this jid is under way.
-    Duplicate(String),
+    /// Redis has it.
+    #[non_exhaustive]
+    Accepted {
+        /// Its jid. With Resque, whose payloads have none, it is empty.
+        jid: String,
+    },
+    /// It is unique, and an equal job is under way.
+    #[non_exhaustive]
+    Duplicate {
+        /// That job's jid.
+        jid: String,
+    },
     /// A [middleware](ClientBuilder::middleware) stopped it.
     Stopped,
 }
@@ -63,14 +71,14 @@ impl Pushed {
     /// The jid of the job, or of the one that it duplicates.
     pub fn jid(&self) -> Option<&str> {
         match self {
-            Self::Accepted(jid) | Self::Duplicate(jid) if !jid.is_empty() => Some(jid),
+            Self::Accepted { jid } | Self::Duplicate { jid } if !jid.is_empty() => Some(jid),
             _ => None,
         }
     }
 
     /// Whether an equal unique job was under way.
     pub fn is_duplicate(&self) -> bool {
-        matches!(self, Self::Duplicate(_))
+        matches!(self, Self::Duplicate { .. })
     }
 }
 
@@ -83,12 +91,22 @@ impl Client {
         Self::builder().url(url).build()
     }
 
-    /// A client for `REDIS_URL`, or else for `redis://127.0.0.1:6379`.
+    /// A client that reaches what `stdq work` does in this environment: `REDIS_URL`, or else
+    /// `redis://127.0.0.1:6379`, with `STDQ_FORMAT` and `STDQ_NAMESPACE` if they are set.
     ///
     /// # Errors
-    /// If the URL is wrong.
+    /// If one of them is wrong.
     pub fn from_env() -> Result<Self> {
-        Self::builder().build()
+        let format = match variable("STDQ_FORMAT").map(|name| name.to_ascii_lowercase()).as_deref() {
+            None | Some("sidekiq") => Format::Sidekiq,
+            Some("resque") => Format::Resque,
+            Some(_) => return Err(Error::invalid("STDQ_FORMAT: expected sidekiq or resque")),
+        };
+        variable("STDQ_NAMESPACE")
+            .into_iter()
+            .fold(Self::builder(), ClientBuilder::namespace)
+            .format(format)
+            .build()
     }
 
     /// For a client with other settings.
@@ -107,7 +125,9 @@ impl Client {
     /// Pushes many jobs, a thousand to a call. The results are in the same order.
     ///
     /// # Errors
-    /// It stops at the first error, which says how many jobs came before the call that failed.
+    /// As for [`push`](Self::push), since each call takes all its jobs or none. If earlier calls
+    /// went through, the error says how many jobs they had, and is [`Partial`](crate::ErrorKind::Partial)
+    /// unless it is `Unconfirmed`.
     pub fn push_all(&self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<Pushed>> {
         self.push_chunks(&mut requests.into_iter())
     }
@@ -157,8 +177,7 @@ impl Client {
             match self.push_once(requests, None, &mut is_full) {
                 Ok(chunk) if chunk.is_empty() => return Ok(pushed),
                 Ok(chunk) => pushed.extend(chunk),
-                Err(error) if pushed.is_empty() => return Err(error),
-                Err(error) => return Err(error.within(&format_args!("after {} jobs", pushed.len()))),
+                Err(error) => return Err(error.after(pushed.len() as u64)),
             }
         }
     }
@@ -202,7 +221,7 @@ impl Client {
                 pushed.push(Pushed::Stopped);
                 continue;
             };
-            pushed.push(Pushed::Accepted(entry.payload.jid().to_owned()));
+            pushed.push(Pushed::Accepted { jid: entry.payload.jid().to_owned() });
             entries.push(entry);
             if entries.last().is_some_and(&mut *is_full) {
                 break;
@@ -217,7 +236,7 @@ impl Client {
         };
         let sent = pushed.iter_mut().filter(|pushed| **pushed != Pushed::Stopped);
         for (pushed, duplicate) in sent.zip(duplicates) {
-            duplicate.into_iter().for_each(|jid| *pushed = Pushed::Duplicate(jid));
+            duplicate.into_iter().for_each(|jid| *pushed = Pushed::Duplicate { jid });
         }
         Ok(pushed)
     }
@@ -227,4 +246,9 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Client({})", self.store().server.url)
     }
+}
+
+/// An empty variable counts as unset.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -37,7 +37,7 @@ impl Worker {
     ///
     /// let nightly = Schedule::new("nightly", "0 3 * * *", SWEEP.with(()))?.zone("Europe/Berlin")?;
     /// let handlers = Handlers::new(()).on(&SWEEP, |_, cx, ()| Ok(cx.log("swept")));
-    /// Worker::new(Client::from_env()?, handlers).cron([nightly])?.start()?.wait();
+    /// Worker::new(Client::from_env()?, handlers).cron([nightly])?.start()?.wait()?;
     /// # Ok::<(), stdq::Error>(())
     /// ```
     ///

@@ -127,7 +127,9 @@ fn classify(cx: &Context, result: JobResult) -> Outcome {
 fn report(cx: &Context, outcome: &Outcome) {
     let info = |message: fmt::Arguments| cx.say(LogLevel::Info, Some(outcome.elapsed), message);
     let warn = |message: fmt::Arguments| cx.say(LogLevel::Warn, Some(outcome.elapsed), message);
-    let wait = |until: &Moment| Seconds(*until - cx.client().store().clock.now());
+    // Rounded up, so that a wait of a second does not show as 0.999.
+    let wait =
+        |until: &Moment| Seconds(*until + Duration::from_micros(999) - cx.client().store().clock.now());
     match (&outcome.fate, &outcome.failure) {
         (Fate::Succeeded, _) => info(format_args!("done")),
         (Fate::Moved(Place::Schedule(at), _), _) => info(format_args!("snoozed for {} s", wait(at))),

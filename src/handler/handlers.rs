@@ -48,17 +48,19 @@ impl<S: Send + Sync + 'static> Handlers<S> {
     }
 
     /// Runs `handler` for each job of this class. Arguments that do not fit are an ordinary failure.
+    /// A worker refuses to start if a class has two.
     pub fn on<A: Args + 'static>(
         mut self,
         job: &Job<A>,
         handler: impl Fn(&S, &Context, A) -> JobResult + Send + Sync + 'static,
     ) -> Self {
         let body = Body::Function(Box::new(move |state, cx| handler(Self::typed(state), cx, cx.args()?)));
+        self.registry.repeated = self.registry.repeated.or(self.registry.find(job.class).map(|_| job.class));
         self.registry.add(Handler { class: job.class, options: job.options, body });
         self
     }
 
-    /// Wraps every job. The middleware added first is outermost.
+    /// Wraps every job. The middleware added first is outermost. To share state with it, capture an `Arc`.
     pub fn around(
         mut self,
         middleware: impl Fn(&Context, Next) -> JobResult + Send + Sync + 'static,

@@ -51,6 +51,8 @@ pub(crate) struct Registry {
     pub(super) opener: Mutex<Option<Opener>>,
     pub state: Box<State>,
     pub handlers: Vec<Handler>,
+    /// A class that was given two functions.
+    pub(super) repeated: Option<&'static str>,
     /// Runs the functions whose jobs ask for a process of their own.
     pub isolator: Option<Box<dyn Runner>>,
     pub isolate_all: bool,
@@ -66,6 +68,7 @@ impl Registry {
             opener: Mutex::new(Some(opener)),
             state: Box::new(()),
             handlers: Vec::new(),
+            repeated: None,
             isolator: None,
             isolate_all: false,
             middleware: Vec::new(),
@@ -77,6 +80,9 @@ impl Registry {
 
     /// Builds the state, unless that was done already.
     pub(crate) fn open(&mut self) -> Result<()> {
+        if let Some(class) = self.repeated {
+            return Err(Error::invalid(format!("{class} has two handlers")));
+        }
         if let Some(opener) = self.opener.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
             let opened = guarded(opener);
             self.state =
@@ -85,7 +91,7 @@ impl Registry {
         Ok(())
     }
 
-    /// Of two handlers for a class, the later one counts.
+    /// It replaces the class's earlier handler, as a command does a function.
     pub(crate) fn add(&mut self, handler: Handler) {
         self.handlers.retain(|other| other.class != handler.class);
         self.handlers.push(handler);

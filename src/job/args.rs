@@ -4,9 +4,13 @@ use crate::json::{Error, FromJson, Object, Raw, ToJson, Value};
 
 /// A type that is a job's whole list of arguments.
 ///
-/// A tuple is positional, and a `Vec` is the list itself. A scalar or a
+/// A tuple is positional, and `Vec<Value>` is the list itself. A scalar or a
 /// [`json_struct!`](crate::json_struct) is one argument. For any other type `T` with
-/// [`ToJson`] and [`FromJson`], use `(T,)`.
+/// [`ToJson`] and [`FromJson`], such as an enum or a `Vec<u64>`, use `(T,)`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a job's list of arguments",
+    note = "for one argument of this type, declare the job as `Job<({Self},)>`"
+)]
 pub trait Args: Sized {
     /// The list, as a JSON array.
     fn to_args(&self) -> Value;
@@ -16,6 +20,15 @@ pub trait Args: Sized {
     /// # Errors
     /// If it does not fit. The error gives the path of the mismatch.
     fn from_args(list: Raw<'_>) -> Result<Self, Error>;
+}
+
+/// Follows a path such as `0.account.id`. One that starts with a name starts in the first argument.
+pub(super) fn at<'a>(list: Raw<'a>, path: &str) -> Option<Raw<'a>> {
+    let first = (!path.starts_with(|c: char| c.is_ascii_digit())).then_some("0");
+    first.into_iter().chain(path.split('.')).try_fold(list, |raw, step| match raw.is_array() {
+        true => raw.items().nth(step.parse().ok()?),
+        false => raw.get(step),
+    })
 }
 
 macro_rules! whole_list {
@@ -33,7 +46,7 @@ macro_rules! whole_list {
 }
 
 whole_list! {
-    <T> Vec<T>;
+    <> Vec<Value>;
     <> ();
     <A> (A,);
     <A, B> (A, B);

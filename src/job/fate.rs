@@ -3,7 +3,7 @@
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use super::{Backoff, Draft, Failure, Format, Options, Payload, Retry, Verdict, field};
+use super::{Backoff, Draft, Failure, Format, Options, Payload, Retry, Verdict, check_queue_name, field};
 use crate::clock::{Moment, millionths};
 use crate::json::Value;
 use crate::random;
@@ -25,6 +25,13 @@ pub(crate) enum Fate {
     SetAside,
     /// To a new place, with a new payload.
     Moved(Place, String),
+}
+
+impl Fate {
+    /// Whether the job will not run again, so that its lock and its part in a batch are over.
+    pub(crate) fn ends_the_job(&self) -> bool {
+        !matches!(self, Self::PutBack | Self::Moved(Place::Schedule(_) | Place::Retry(_), _))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,14 +77,14 @@ impl Attempt<'_> {
 
     /// Writes the fields that Sidekiq writes, and returns the number of retries so far.
     fn record(&self, failure: &Failure, draft: &mut Draft) -> u32 {
-        let retry_queue = self.payload.string("retry_queue");
+        let retry_queue = self.payload.string("retry_queue").filter(|name| check_queue_name(name).is_ok());
         let queue = retry_queue.as_deref().or(self.options.retry_queue).unwrap_or(self.queue);
         draft.set("queue", &queue);
         draft.set("error_message", &failure.message()).set("error_class", &failure.class());
         // A backtrace from an earlier failure in Ruby would be taken for this one's.
         draft.remove(&["error_backtrace"]);
         let retries = self.payload.attempt() - 1;
-        if self.payload.get("failed_at").is_none() {
+        if self.payload.moment("failed_at").is_none() {
             draft.set("failed_at", &self.now);
         }
         if retries > 0 {
@@ -134,11 +141,12 @@ impl Payload {
         draft.finish()
     }
 
-    /// A job that has saved a cursor has started, and so cannot expire.
+    pub(crate) fn can_expire(&self) -> bool {
+        self.marked && self.get(field::EXPIRES_AT).is_some()
+    }
+
     pub(crate) fn has_expired(&self, now: &dyn Fn() -> Moment) -> bool {
-        self.marked
-            && self.moment(field::EXPIRES_AT).is_some_and(|at| at < now())
-            && self.get(field::CURSOR).is_none()
+        self.marked && self.moment(field::EXPIRES_AT).is_some_and(|at| at < now())
     }
 
     pub(crate) fn is_suspect(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Payload;
+use super::{Payload, args};
 
 /// A limit on the jobs of a class, for [`Job::limit`](crate::Job::limit).
 ///
@@ -35,6 +35,9 @@ pub(crate) enum Scope {
 }
 
 impl Limit {
+    /// Jobs that may be killing workers run one at a time in each, so that a crash points at one.
+    pub(crate) const SUSPECTS: Self = Self::per_process(1).name("(suspects)");
+
     /// At most `count` at once in each worker process.
     pub const fn per_process(count: u32) -> Self {
         Self { scope: Scope::Process, ..Self::concurrent(count) }
@@ -51,7 +54,7 @@ impl Limit {
     }
 
     /// Counts apart for each value of an argument. The path `"0"` is the first argument, and
-    /// `"0.account"` is its member `account`.
+    /// `"0.account"` or just `"account"` is its member. Jobs that lack it count together.
     #[must_use]
     pub const fn by(mut self, path: &'static str) -> Self {
         self.by = Some(path);
@@ -60,7 +63,7 @@ impl Limit {
 
     /// Counts under this name instead of the class's, so that several classes share the limit.
     #[must_use]
-    pub const fn named(mut self, name: &'static str) -> Self {
+    pub const fn name(mut self, name: &'static str) -> Self {
         self.name = Some(name);
         self
     }
@@ -71,7 +74,7 @@ impl Limit {
 
     pub(crate) fn claim(&self, job: &Payload) -> Claim {
         let mut name = self.name.unwrap_or(job.class()).to_owned();
-        if let Some(value) = self.by.and_then(|path| job.args().at(path)) {
+        if let Some(value) = self.by.and_then(|path| args::at(job.args(), path)) {
             name.extend([":", &value.as_word()]);
         }
         Claim { scope: self.scope, count: self.count, interval: self.interval, name }

@@ -179,6 +179,9 @@ impl Request {
             let field = unique.to_field(self.unique_key.as_deref(), Raw::trusted(&self.args));
             self.fields.set(field::UNIQUE, field);
         }
+        if self.get("jid").is_some_and(|jid| jid.is_null() || jid.as_str() == Some("")) {
+            self.fields.insert("jid", random::id());
+        }
         let at = (due > now).then_some(due);
         let payload = self.check(format).and_then(|()| Payload::parse(self.text(format, now, at).into()));
         let payload = payload.map_err(|error| error.within(&format_args!("cannot push {}", self.class)))?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Payload, field};
+use super::{Payload, args, field};
 use crate::json::{Object, Raw, Value};
 
 /// When two jobs of a class count as the same, for [`Job::unique`](crate::Job::unique).
@@ -41,20 +41,22 @@ impl Unique {
         Self { ttl, until_started: false, by: None }
     }
 
-    /// Compares only one argument. The path `"0"` is the first, and `"0.account"` is its member.
+    /// Compares only one argument. The path `"0"` is the first, and `"0.account"` or just
+    /// `"account"` is its member. A job that lacks it is compared by all its arguments.
     #[must_use]
     pub const fn by(mut self, path: &'static str) -> Self {
         self.by = Some(path);
         self
     }
 
-    /// What the payload carries, so that any worker can release the lock.
-    pub(super) fn to_field(self, key: Option<&str>, args: Raw) -> Value {
-        let argument = self.by.map(|path| args.at(path).unwrap_or(Raw::NULL).as_word());
+    /// What the payload carries, so that any worker can release the lock. Even arguments are
+    /// copied, since Ruby's scheduler may write their numbers differently.
+    pub(super) fn to_field(self, key: Option<&str>, list: Raw) -> Value {
+        let compared = self.by.and_then(|path| args::at(list, path)).unwrap_or(list);
         let until = if self.until_started { "started" } else { "done" };
         let mut field = Object::default();
         field.insert("until", until);
-        field.insert("key", key.or(argument.as_deref()));
+        field.insert("key", key.unwrap_or(&compared.as_word()));
         Value::Object(field)
     }
 }
@@ -69,7 +71,7 @@ pub(crate) struct Lock {
 impl Payload {
     pub(crate) fn lock(&self) -> Option<Lock> {
         let unique = self.get(field::UNIQUE)?;
-        let key = unique.get("key").and_then(Raw::as_str).unwrap_or(self.args().text().into());
+        let key = unique.get("key")?.as_word();
         let until_started = unique.get("until")?.as_word() == "started";
         Some(Lock { name: format!("{}:{key}", self.class()), until_started })
     }

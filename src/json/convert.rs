@@ -17,7 +17,7 @@ pub trait ToJson {
 /// A type that can be read from JSON. [`json_struct!`](crate::json_struct) implements it.
 ///
 /// ```
-/// use stdq::json::{self, Error, FromJson, Raw};
+/// use stdq::json::{self, Error, FromJson, Raw, ToJson, Value};
 ///
 /// enum Fit { Cover, Contain }
 ///
@@ -30,6 +30,15 @@ pub trait ToJson {
 ///         }
 ///     }
 /// }
+///
+/// impl ToJson for Fit {
+///     fn to_json(&self) -> Value {
+///         match self { Fit::Cover => "cover", Fit::Contain => "contain" }.to_json()
+///     }
+/// }
+///
+/// const FIT: stdq::Job<(Fit,)> = stdq::Job::new("FitJob");
+/// assert_eq!(FIT.with((Fit::Cover,)).args(), stdq::json!(["cover"]));
 /// assert!(matches!(json::parse(r#""cover""#), Ok(Fit::Cover)));
 /// ```
 pub trait FromJson: Sized {
@@ -68,9 +77,13 @@ to_json! {
     <T> for Vec<T>, |items| array(items);
     <T> for VecDeque<T>, |items| array(items);
     <T> for BTreeSet<T>, |items| array(items);
-    <T> for HashSet<T>, |items| array(items);
     <T> for BTreeMap<String, T>, |members| object(members);
-    // Sorted, so that equal maps make equal payloads, which unique jobs rely on.
+    // Sorted, so that equal sets and maps make equal payloads, which unique jobs rely on.
+    <T> for HashSet<T>, |items| {
+        let mut items = Vec::from_iter(items.iter().map(T::to_json));
+        items.sort_by_cached_key(Value::to_string);
+        Value::Array(items)
+    };
     <T> for HashMap<String, T>, |members| object(BTreeMap::from_iter(members));
 }
 

@@ -79,14 +79,6 @@ impl<'a> Raw<'a> {
         self.members().filter(|(key, _)| key.as_word() == name).last().map(|(_, value)| value)
     }
 
-    /// Follows a path of indexes and keys, such as `0.account.id`.
-    pub(crate) fn at(self, path: &str) -> Option<Self> {
-        path.split('.').try_fold(self, |raw, step| match raw.is_array() {
-            true => raw.items().nth(step.parse().ok()?),
-            false => raw.get(step),
-        })
-    }
-
     fn inside(self, has_inside: bool) -> Scanner<'a> {
         let mut scanner = Scanner::new(if has_inside { self.0 } else { "" });
         if has_inside {

@@ -16,7 +16,7 @@ use super::{Error, FromJson, ToJson};
 /// assert!(photo["owner"]["name"].is_null());
 /// # Ok::<(), stdq::json::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Value {
     /// `null`
@@ -38,7 +38,7 @@ pub enum Value {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Number(pub(super) Box<str>);
 
-/// An object's members, in their order. Of members with the same name the last counts.
+/// An object's members, in their order, which counts for `==` too. Of members with the same name the last counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Object(pub(super) Vec<(String, Value)>);
 
@@ -93,6 +93,12 @@ impl std::str::FromStr for Value {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         super::parse(text)
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fork;
 use super::notice::{self, Watchdog};
 use crate::error::Result;
 use crate::handler::Event;
@@ -43,8 +42,7 @@ pub(crate) fn attend(mut worker: Worker) -> Result<()> {
         while std::process::id() == 1 && process::reap().is_some() {}
         pause = watchdog.feed().min(if news.is_empty() { UNTIL_READY } else { USUALLY });
     }
-    handle.wait();
-    fork::check_template()
+    handle.wait()
 }
 
 fn describe(crew: &Crew, mode: Mode, busy: usize) -> String {

@@ -7,12 +7,14 @@ use super::pipes::Stream;
 use super::program::Process;
 use crate::clock::parse_span;
 use crate::handler::Context;
-use crate::job::{Failure, JobResult};
+use crate::job::{Failure, JobResult, Verdict};
 use crate::json::Value;
 use crate::log::LogLevel;
 
 /// How much of the end of standard error goes into a failure's message, in bytes.
 const TAIL: usize = 2000;
+/// A cursor has to fit a variable of the environment.
+const MAX_CURSOR: usize = 64 * 1024;
 
 pub(super) struct Hearing<'a> {
     cx: &'a Context<'a>,
@@ -78,10 +80,13 @@ impl<'a> Hearing<'a> {
         let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
         let answer = match word {
             "ok" => Some(Ok(())),
-            "retry" => Some(Err(Failure::retry(rest))),
+            "retry" => Some(Err(named_failure(rest))),
             "discard" => Some(Err(Failure::discard(rest))),
             "kill" => Some(Err(Failure::kill(rest))),
             "snooze" => parse_span(rest).map(|span| Err(Failure::snooze(span))),
+            "save" if rest.len() > MAX_CURSOR => {
+                Some(Err(Failure::of_class("BadAnswer", "a cursor is over the limit of 64 KiB".into())))
+            }
             "save" => match rest.parse::<Value>() {
                 Ok(cursor) => return self.save(cursor),
                 Err(_) => None,
@@ -98,5 +103,16 @@ impl<'a> Hearing<'a> {
         if let Err(error) = self.cx.save(cursor) {
             self.cx.say(LogLevel::Warn, None, format_args!("{error}"));
         }
+    }
+}
+
+/// A message such as `Net::ReadTimeout: too slow` starts with its error's class.
+fn named_failure(text: &str) -> Failure {
+    let is_class = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_uppercase()) && word.len() < 200 && !word.contains(' ')
+    };
+    match text.split_once(": ").filter(|(class, _)| is_class(class)) {
+        Some((class, message)) => Failure::new(Verdict::Retry, class.to_owned().into(), message.into()),
+        None => Failure::retry(text),
     }
 }

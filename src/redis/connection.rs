@@ -5,7 +5,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use super::{Command, Reply, Stream, Word, resp};
+use super::dial::Stream;
+use super::{Command, Reply, Word, resp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::io::{Interest, wait};
 

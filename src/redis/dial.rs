@@ -13,8 +13,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{Bell, Chime, lock, spawn};
 use crate::sys;
 
-/// What a [connector](crate::ClientBuilder::connector) returns: any `Read + Write + Send`.
-pub trait Stream: Read + Write + Send {}
+/// What a connector returns.
+pub(crate) trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
 

@@ -8,7 +8,6 @@ mod sentinel;
 pub(crate) mod url;
 
 pub(crate) use connection::Connection;
-pub use dial::Stream;
 pub(crate) use dial::{Connector, Server};
 pub(crate) use resp::{Command, Reply, Word};
 pub(crate) use script::Script;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{DeadLimits, Keys, Moves, Store, Ties, milliseconds};
 use crate::error::{Error, Result};
-use crate::job::{Fate, Format, Place};
+use crate::job::{Fate, Format};
 use crate::redis::resp::decimal;
 use crate::redis::{Command, Connection, Reply, Word};
 
@@ -202,10 +202,10 @@ impl Moves<'_> {
             }
         };
         let Some(ties) = ties else { return self };
-        if !matches!(fate, Fate::PutBack | Fate::Moved(Place::Schedule(_) | Place::Retry(_), _)) {
+        if fate.ends_the_job() {
             self.untie(ties, *fate == Fate::Succeeded);
         }
-        self.vacate(ties, holder, id);
+        self.vacate(ties, holder, id, *fate != Fate::Expired);
         self
     }
 }

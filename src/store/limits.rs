@@ -41,10 +41,11 @@ impl Store {
 }
 
 impl Moves<'_> {
-    /// Passes on the slots of a job that has stopped running. A rate's slot runs out by itself.
-    pub(super) fn vacate(&mut self, ties: &Ties, holder: &Holder, id: &HeldId) {
+    /// Passes on a job's slots, or the room that it was woken for and did not use. A rate's slot
+    /// runs out by itself.
+    pub(super) fn vacate(&mut self, ties: &Ties, holder: &Holder, id: &HeldId, has_run: bool) {
         let (slot, push_front, queues) = (slot(holder, id), self.push_front(), self.keys.queue(""));
-        for claim in ties.claims.iter().filter(|claim| claim.scope != Scope::Rate) {
+        for claim in ties.claims.iter().filter(|claim| !has_run || claim.scope != Scope::Rate) {
             self.limit_step("vacate", claim, holder, &[&slot, &push_front, &queues]);
         }
     }

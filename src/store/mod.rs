@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "cli", feature = "process"))]
 pub(crate) mod bench;
+mod emptiness;
 mod held;
 pub(crate) mod inspect;
 mod keys;

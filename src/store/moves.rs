@@ -108,7 +108,7 @@ impl Moves<'_> {
         self.store.with(|connection| self.send(connection))
     }
 
-    /// Like `apply_each`, but the first move that failed is an error.
+    /// Like `apply_each`, but the first move that failed is an error. The others have still run.
     pub(super) fn apply(&self) -> Result<Reply> {
         let checked = self.apply_each()?.into_iter().map(Reply::checked);
         checked.collect::<Result<_>>().map(Reply::Array)

@@ -2,11 +2,11 @@
 
 use super::{Moves, Store};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Entry, Opening, Place, field};
+use crate::job::{Entry, Format, Opening, Place, field};
 use crate::redis::{Command, Reply};
 
 impl Store {
-    /// Adds the jobs, and the batch that they belong to, in one atomic call. For each job the
+    /// Adds the jobs, and the batch that they belong to, all of them or none. For each job the
     /// result is `None`, or the jid of the job that it duplicates.
     pub(crate) fn push(
         &self,
@@ -20,7 +20,9 @@ impl Store {
             return self.push_bare(entries).map(|()| vec![None; entries.len()]);
         }
         let mut moves = self.adding_moves();
-        batch.inspect(|batch| _ = moves.open_batch(batch).end());
+        moves.check_places(entries, batch.is_none());
+        batch.inspect(|batch| _ = moves.open_batch(batch));
+        moves.end();
         runs().for_each(|run| _ = moves.add(run).end());
         batch.inspect(|batch| _ = moves.conclude_batch(&batch.id).end());
 
@@ -28,7 +30,7 @@ impl Store {
             Reply::Integer(0) => Err(Error::invalid("its batch does not exist, or has expired")),
             result => result.checked(),
         });
-        batch.and_then(|_| results.next()).transpose()?;
+        results.next().transpose()?;
         let mut duplicates = Vec::with_capacity(entries.len());
         for (run, result) in runs().zip(&mut results) {
             let result = result?;
@@ -69,23 +71,38 @@ impl Store {
 
 fn can_share_a_move(a: &Entry, b: &Entry) -> bool {
     let is_plain = |entry: &Entry| entry.at.is_none() && entry.lock_for.is_none();
-    let same_batch = || {
-        !(a.payload.marked || b.payload.marked)
-            || a.payload.string(field::BATCH) == b.payload.string(field::BATCH)
-    };
-    is_plain(a) && is_plain(b) && a.queue == b.queue && same_batch()
+    is_plain(a) && is_plain(b) && go_to_one_place(a, b)
+}
+
+fn go_to_one_place(a: &Entry, b: &Entry) -> bool {
+    let same_batch = || a.payload.string(field::BATCH) == b.payload.string(field::BATCH);
+    a.queue == b.queue && a.at.is_some() == b.at.is_some() && same_batch()
 }
 
 impl Moves<'_> {
-    /// Adds one job, or several that `can_share_a_move`. The move ends with 0 if their batch is
-    /// missing, and with a jid if that job has the unique lock.
+    /// Starts a gate that fails on a key of the wrong type, and with `batches` ends with 0 if a
+    /// job's batch is missing.
+    fn check_places(&mut self, entries: &[Entry], batches: bool) {
+        let keys = self.keys;
+        self.step(&[&"gate"]);
+        for job in entries.chunk_by(go_to_one_place).map(|run| &run[0]) {
+            match (job.at, keys.format) {
+                (None, _) => self.step(&[&"SCARD", &keys.queues()]).step(&[&"LLEN", &keys.queue(&job.queue)]),
+                (Some(_), Format::Sidekiq) => self.step(&[&"ZCARD", &keys.schedule()]),
+                (Some(_), Format::Resque) => self.step(&[&"ZCARD", &keys.delayed_seconds()]),
+            };
+            if let Some(id) = job.payload.string(field::BATCH).filter(|_| batches) {
+                self.step(&[&"has", &"EXISTS", &keys.batch(&id)]);
+            }
+        }
+    }
+
+    /// Adds one job, or several that `can_share_a_move`. The move ends with a jid if that job has
+    /// the unique lock.
     pub(super) fn add(&mut self, run: &[Entry]) -> &mut Self {
         let Some(first) = run.first() else { return self };
         let batch = first.payload.string(field::BATCH).map(|id| self.keys.batch(&id));
         let lock = first.lock_for.and_then(|ttl| Some((self.keys.lock(&first.payload.lock()?.name), ttl)));
-        if let Some(batch) = &batch {
-            self.step(&[&"has", &"EXISTS", batch]);
-        }
         if let Some((lock, _)) = &lock {
             self.step(&[&"lacks", &"GET", lock]);
         }

@@ -30,12 +30,18 @@ impl Store {
 
         // A job whose queue is no list has nowhere else to go.
         let mut moves = self.moves();
-        for ((id, _), _) in jobs.iter().zip(&results).filter(|(_, result)| matches!(result, Reply::Error(_)))
-        {
-            let now = moves.now;
-            moves.if_lapsed(worker).step(&[&"hand_over", &held, id, &"ZADD", &self.keys.dead(), &now]).end();
+        let (dead, now) = (self.keys.dead(), moves.now);
+        let refused = jobs.iter().zip(&results).filter(|(_, result)| matches!(result, Reply::Error(_)));
+        for ((id, old), _) in refused {
+            moves
+                .if_lapsed(worker)
+                .step(&[&"hand_over", &held, id, &"ZADD", &dead, &now])
+                .untie_unrun(old)
+                .end();
         }
-        moves.if_lapsed(worker).forget(worker).apply()?;
+        moves.if_lapsed(worker).forget(worker).end();
+        // If it still holds a job, other lapsed workers get their turn first.
+        moves.if_lapsed(worker).step(&[&"ZADD", &self.keys.leases(), &"XX", &now, &worker]).apply()?;
         Ok(results.iter().filter(|&result| *result == Reply::Nil).count())
     }
 

@@ -1,6 +1,6 @@
 //! Moving what has become due: scheduled jobs, retries, and jobs that wait for a limit.
 
-use super::{Holder, Keys, Moves, Queue, Store, Ties};
+use super::{Holder, Keys, Moves, Store};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Format, Options, Payload, check_queue_name};
@@ -18,36 +18,40 @@ impl Store {
     /// With `jobs` false it only looks after the limits.
     pub(crate) fn promote(&self, holder: &Holder, jobs: bool) -> Result<Option<Moment>> {
         let keys = &self.keys;
+        let sources = match keys.format {
+            _ if !jobs => Vec::new(),
+            Format::Sidekiq => vec![Source::Set(keys.schedule()), Source::Set(keys.retry())],
+            Format::Resque => vec![Source::Second(String::new())],
+        };
         let mut look = self.moves();
         let now = look.now;
-        look.step(&[&"due", &keys.limits(), &now]).end();
-        match keys.format {
-            _ if !jobs => {}
-            Format::Sidekiq => {
-                look.step(&[&"due", &keys.schedule(), &now]).end().step(&[&"due", &keys.retry(), &now]);
+        for source in &sources {
+            match source {
+                Source::Set(set) => look.step(&[&"due", set, &now]),
+                Source::Second(_) => {
+                    look.step(&[&"due_in_list", &keys.delayed_seconds(), &now, &keys.delayed("")])
+                }
             }
-            Format::Resque => {
-                _ = look.step(&[&"due_in_list", &keys.delayed_seconds(), &now, &keys.delayed("")])
-            }
+            .end();
         }
+        look.step(&[&"due", &keys.limits(), &now]);
 
         let (mut next, mut outcome) = (None::<Moment>, Ok(()));
-        for (index, found) in look.apply_each()?.into_iter().enumerate() {
+        let mut sources = sources.into_iter();
+        for found in look.apply_each()? {
+            let source = sources.next();
             // One key of the wrong type must not hold up the others.
             let Ok(found) = found.checked().map_err(|error| outcome = Err(error)) else { continue };
             let [first, due, second] = found.into_parts();
             let Some(first) = Moment::from_score(first.text()) else { continue };
             next = Some(next.map_or(first, |next| next.min(first)));
             let due: Vec<_> = due.into_items().collect();
-            let source = match (index, keys.format) {
-                _ if first > now => continue,
-                (0, _) => None,
-                (_, Format::Resque) => Some(Source::Second(second.text().to_owned())),
-                (1, _) => Some(Source::Set(keys.schedule())),
-                _ => Some(Source::Set(keys.retry())),
-            };
             outcome = outcome.and(match source {
-                Some(source) => self.enqueue_due(holder, &source, &due),
+                _ if first > now => Ok(()),
+                Some(Source::Second(_)) => {
+                    self.enqueue_due(holder, &Source::Second(second.text().into()), &due)
+                }
+                Some(set) => self.enqueue_due(holder, &set, &due),
                 None => self.review_limits(holder, &due),
             });
         }
@@ -66,34 +70,18 @@ impl Store {
         for old in due.iter().map(Reply::bytes) {
             moves.if_due(source, old);
             match Payload::parse(old.to_vec()).ok().and_then(|job| queued(job, self.keys.format, moves.now)) {
-                Some((queue, new)) => moves.enqueue(&queue, &[&new]),
-                None => moves.bury(old),
-            };
-            moves.remove_due(source, old).end();
+                Some((queue, new)) => moves.enqueue(&queue, &[&new]).remove_due(source, old),
+                None => moves.bury(old).remove_due(source, old).untie_unrun(old),
+            }
+            .end();
         }
         let results = moves.tidy(source).apply_each()?;
         let refused = due.iter().zip(results).filter(|(_, result)| matches!(result, Reply::Error(_)));
         for (old, _) in refused {
-            let mut moves = self.moves_by(holder);
-            moves.if_due(source, old.bytes()).bury(old.bytes()).remove_due(source, old.bytes());
-            let ties = Payload::parse(old.bytes().to_vec()).ok().and_then(|job| Ties::of(&job, Vec::new()));
-            ties.inspect(|ties| _ = moves.untie(ties, false));
-            moves.apply()?;
+            let (mut moves, old) = (self.moves_by(holder), old.bytes());
+            moves.if_due(source, old).bury(old).remove_due(source, old).untie_unrun(old).apply()?;
         }
         Ok(())
-    }
-
-    /// Whether a job of these queues is queued, held or waiting, or with `due` whether any is due.
-    pub(crate) fn has_work(&self, queues: &[Queue], due: bool) -> Result<bool> {
-        let keys = &self.keys;
-        let mut look = self.moves();
-        for set in [keys.schedule(), keys.retry(), keys.delayed_seconds()].iter().filter(|_| due) {
-            look.step(&[&"none_due", set]);
-        }
-        let names: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
-        let (leases, held, limits, waiting) = (keys.leases(), keys.held(""), keys.limits(), keys.waiting(""));
-        look.long_step(&[&"outstanding", &keys.queue(""), &leases, &held, &limits, &waiting], &names);
-        Ok(look.apply()?.into_parts() != [Reply::Nil])
     }
 }
 

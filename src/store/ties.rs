@@ -49,6 +49,12 @@ impl Moves<'_> {
         self.step(&[&"member_ended", &self.keys.batches(), &self.keys.batch(batch), &ties.jid, &how])
     }
 
+    /// The same for one that goes to the dead set because no queue can take it.
+    pub(super) fn untie_unrun(&mut self, payload: &[u8]) -> &mut Self {
+        let ties = Payload::parse(payload.to_vec()).ok().and_then(|job| Ties::of(&job, Vec::new()));
+        ties.iter().fold(self, |moves, ties| moves.untie(ties, false))
+    }
+
     pub(super) fn unlock(&mut self, ties: &Ties) -> &mut Self {
         let Some(lock) = &ties.lock else { return self };
         self.step(&[&"unlock", &self.keys.lock(&lock.name), &ties.jid])
@@ -63,6 +69,7 @@ impl Moves<'_> {
             self.step(&[&"HSET", &key, &"parent", &parent]);
         }
         self.step(&[&"HSET", &key, &"id", id, &"description", &batch.description, &"created_at", &now]);
+        self.step(&[&"HSET", &key, &"schedule", &keys.schedule()]);
         self.step(&[&"PEXPIRE", &key, &milliseconds(batch.ttl)]);
         for (event, callback) in [("complete", &batch.on_complete), ("success", &batch.on_success)] {
             let Some(callback) = callback else { continue };

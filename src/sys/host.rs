@@ -55,7 +55,7 @@ pub(crate) fn family(pid: u32) -> Vec<u32> {
 }
 
 /// Whether `/proc` shows that this process has more than one thread.
-pub(crate) fn has_threads() -> bool {
+pub(super) fn has_threads() -> bool {
     status(&"self", "Threads:") > Some(1)
 }
 

@@ -72,10 +72,13 @@ impl Tether {
     }
 }
 
-/// Copies this process, which must have no other thread, into a process group of its own. The
-/// copy gets `None`.
+/// Copies this process into a process group of its own. The copy gets `None`. A process that has
+/// other threads gets the error `Deadlock`.
 pub(crate) fn fork() -> io::Result<Option<(u32, Tether)>> {
-    // SAFETY: callers see to it that there is one thread.
+    if super::host::has_threads() {
+        return Err(io::ErrorKind::Deadlock.into());
+    }
+    // SAFETY: there is one thread. Without `/proc` that is the user's to see to, as the manual says.
     unsafe { fork_tethered(Signal::KILL) }
 }
 

@@ -23,7 +23,8 @@
 //! # Ok::<(), stdq::Error>(())
 //! ```
 //!
-//! Jobs run one at a time on the calling thread, so limits and `isolate` have no effect.
+//! Jobs run one at a time on the calling thread, so limits and `isolate` have no effect. There is no
+//! worker either, so no start-up, quiet or shutdown hook runs, and `Admin` cannot use the client.
 
 mod memory;
 mod views;
@@ -102,7 +103,7 @@ impl<S: Send + Sync + 'static> Harness<S> {
         Ok(self.execute(entry))
     }
 
-    /// Runs jobs until none is due.
+    /// Runs jobs until none is due, which is never if one keeps snoozing for no time.
     pub fn drain(&self) -> Vec<Ran> {
         let next = || lock(&self.memory).take_due(self.client.store().clock.now());
         std::iter::from_fn(next).map(|entry| self.execute(entry)).collect()

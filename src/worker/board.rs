@@ -61,8 +61,6 @@ pub(super) struct Board {
     pub mode: Mode,
     ready: VecDeque<Held>,
     ready_bytes: usize,
-    /// They run one at a time, so that a crash points at one of them.
-    suspects: VecDeque<Held>,
     /// What each processor is running.
     pub desks: Vec<Option<Running>>,
     pub busy: usize,
@@ -77,8 +75,6 @@ pub(super) struct Board {
 
     /// The queues to fetch from. None while Resque has all workers paused.
     pub queues: Arc<[Queue]>,
-    /// The watcher has said which queues those are.
-    pub surveyed: bool,
     /// Those whose keys were not lists on the last trip.
     pub broken: Vec<Arc<str>>,
     /// The last trip emptied the queues, and the watcher has seen no job since.
@@ -123,7 +119,6 @@ impl Board {
             mode: Mode::Working,
             ready: VecDeque::new(),
             ready_bytes: 0,
-            suspects: VecDeque::new(),
             desks: vec![None; threads],
             busy: 0,
             settled: Vec::new(),
@@ -132,7 +127,6 @@ impl Board {
             kits: Vec::new(),
             tallies: vec![Tally::default(); handlers + 1],
             queues: Arc::new([]),
-            surveyed: false,
             broken: Vec::new(),
             dry: false,
             trips: 0,
@@ -151,9 +145,6 @@ impl Board {
 
     pub(super) fn receive(&mut self, job: Held) {
         self.fetched += 1;
-        if job.payload.is_suspect() {
-            return self.suspects.push_back(job);
-        }
         self.ready_bytes += job.payload.text().len();
         self.ready.push_back(job);
     }
@@ -161,8 +152,7 @@ impl Board {
     /// Gives a processor its next job.
     pub(super) fn start(&mut self, desk: usize, now: Instant) -> Option<Arc<Held>> {
         self.put_back_stale(now);
-        let job = if self.suspect_can_start() { self.suspects.pop_front() } else { self.pop_ready() }?;
-        let job = Arc::new(job);
+        let job = Arc::new(self.pop_ready()?);
         self.desks[desk] = Some(Running { job: job.clone(), since: now });
         self.busy += 1;
         Some(job)
@@ -190,12 +180,11 @@ impl Board {
 
     /// Puts back the jobs that have waited too long, or all that wait if the worker is not working.
     pub(super) fn put_back_stale(&mut self, now: Instant) {
-        let working = self.mode == Mode::Working;
-        if working && self.ready.front().is_none_or(|job| now <= job.start_by) {
+        if self.mode == Mode::Working && self.ready.front().is_none_or(|job| now <= job.start_by) {
             return;
         }
         self.pace.stalled();
-        while let Some(job) = self.pop_ready().or_else(|| (!working).then(|| self.suspects.pop_front())?) {
+        while let Some(job) = self.pop_ready() {
             self.settle(Settlement::untied(job.id, Fate::PutBack), now);
         }
     }
@@ -216,7 +205,7 @@ impl Board {
         self.withdraw(&|job| !held.contains(&job.id));
         let mut strays = Vec::<HeldId>::new();
         for id in held {
-            let mut known = self.running().chain(self.ready.iter().chain(&self.suspects));
+            let mut known = self.running().chain(&self.ready);
             if !known.any(|job| job.id == id) && !self.settled.iter().any(|settled| settled.id == id) {
                 strays.insert(strays.partition_point(|earlier| earlier.number < id.number), id);
             }
@@ -244,7 +233,7 @@ impl Board {
     }
 
     pub(super) fn has_ready(&self) -> bool {
-        !self.ready.is_empty() || self.suspect_can_start()
+        !self.ready.is_empty()
     }
 
     /// Whether the next job has been ready for this long.
@@ -259,7 +248,7 @@ impl Board {
 
     /// Whether the worker knows of no job that it holds.
     pub(super) fn is_clear(&self) -> bool {
-        self.busy + self.trips + self.ready.len() + self.suspects.len() + self.settled.len() == 0
+        self.busy + self.trips + self.ready.len() + self.settled.len() == 0
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = &Held> {
@@ -276,10 +265,6 @@ impl Board {
         (self.desks.len() - self.busy + spare).saturating_sub(self.ready.len() + self.asked)
     }
 
-    fn suspect_can_start(&self) -> bool {
-        !self.suspects.is_empty() && !self.running().any(|job| job.payload.is_suspect())
-    }
-
     fn pop_ready(&mut self) -> Option<Held> {
         self.ready.pop_front().inspect(|job| self.ready_bytes -= job.payload.text().len())
     }
@@ -287,10 +272,8 @@ impl Board {
     /// Takes out jobs that have not started.
     fn withdraw(&mut self, unwanted: &dyn Fn(&Held) -> bool) -> Vec<Held> {
         let mut withdrawn = Vec::new();
-        for jobs in [&mut self.ready, &mut self.suspects] {
-            for job in std::mem::take(jobs) {
-                if unwanted(&job) { withdrawn.push(job) } else { jobs.push_back(job) }
-            }
+        for job in std::mem::take(&mut self.ready) {
+            if unwanted(&job) { withdrawn.push(job) } else { self.ready.push_back(job) }
         }
         self.ready_bytes = self.ready.iter().map(|job| job.payload.text().len()).sum();
         withdrawn

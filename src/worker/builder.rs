@@ -124,6 +124,7 @@ impl Worker {
     }
 
     /// How long a shutdown waits for running jobs: 25 s unless set.
+    #[doc(alias = "timeout")]
     pub fn shutdown_timeout(mut self, span: Duration) -> Self {
         self.settings.shutdown_timeout = span;
         self
@@ -136,6 +137,7 @@ impl Worker {
     }
 
     /// With `false`, it leaves scheduled jobs and retries for other workers to enqueue.
+    #[doc(alias = "no_scheduler")]
     pub fn scheduler(mut self, on: bool) -> Self {
         self.settings.scheduler = on;
         self

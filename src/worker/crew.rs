@@ -12,6 +12,7 @@ use super::supervisor::Report;
 use super::trouble::Trouble;
 use super::{Mode, queues};
 use crate::client::Client;
+use crate::error::Error;
 use crate::handler::{Event, Reason, Registry};
 use crate::log::Log;
 use crate::pool::Pool;
@@ -50,6 +51,8 @@ pub(super) struct Ending {
     /// How many jobs still ran after that.
     pub overdue: usize,
     pub is_over: bool,
+    /// Why it stopped, if nobody asked it to.
+    pub cause: Option<Error>,
 }
 
 /// A worker at a glance.
@@ -135,6 +138,13 @@ impl Crew {
             ending.deadline = ending.deadline.into_iter().chain(deadline).min();
             self.reports.send(Report::Look);
         }
+    }
+
+    /// Starts a shutdown that ends in an error.
+    pub(crate) fn give_up(&self, cause: Error) {
+        self.log.error(format_args!("{cause}"));
+        lock(&self.ending).cause = Some(cause);
+        self.stop(Some(self.settings.shutdown_timeout));
     }
 
     pub(super) fn tell_running(&self, reason: Reason) {

@@ -15,8 +15,8 @@ use crate::sync::{lock, wait_for};
 pub struct WorkerHandle(pub(crate) Arc<Crew>);
 
 impl WorkerHandle {
-    /// The name by which dashboards know it.
-    pub fn identity(&self) -> &str {
+    /// The name by which dashboards know it, as in [`Process::id`](crate::admin::Process::id).
+    pub fn id(&self) -> &str {
         self.0.identity()
     }
 
@@ -45,27 +45,32 @@ impl WorkerHandle {
     /// # Errors
     /// If jobs still run after the [shutdown timeout](crate::Worker::shutdown_timeout). The worker
     /// keeps them, and its lease, until their threads end; [`wait`](Self::wait) waits for that.
+    /// Also as for `wait`.
     pub fn stop(&self) -> Result<()> {
         let crew = &self.0;
         crew.stop(Some(crew.settings.shutdown_timeout));
         let ending =
             wait_for(&crew.ended, lock(&crew.ending), Duration::MAX, &|e| e.is_over || e.overdue > 0);
         match ending.is_over {
-            true => Ok(()),
+            true => ending.cause.clone().map_or(Ok(()), Err),
             false => {
                 Err(Error::new(ErrorKind::Other, format!("{} still running", Count(ending.overdue, "job"))))
             }
         }
     }
 
-    /// Waits until it has stopped, for whatever reason.
-    pub fn wait(&self) {
-        drop(wait_for(&self.0.ended, lock(&self.0.ending), Duration::MAX, &|ending| ending.is_over));
+    /// Waits until it has stopped.
+    ///
+    /// # Errors
+    /// If it stopped because it could not go on, as when the process that jobs are forked from dies.
+    pub fn wait(&self) -> Result<()> {
+        let ending = wait_for(&self.0.ended, lock(&self.0.ending), Duration::MAX, &|ending| ending.is_over);
+        ending.cause.clone().map_or(Ok(()), Err)
     }
 }
 
 impl fmt::Debug for WorkerHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "WorkerHandle({})", self.identity())
+        write!(f, "WorkerHandle({})", self.id())
     }
 }

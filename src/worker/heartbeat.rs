@@ -64,7 +64,10 @@ impl Heartbeat {
         crew.trouble.note(&crew.log, None);
         crew.trouble.note(&crew.log, pulse.complaint.as_ref().err());
         let usual = sent + (crew.settings.lease / 3).min(AT_LEAST_EVERY);
-        self.due = usual.min(self.sweep.after(crew, &pulse)?);
+        // A worker that cannot be recovered must not keep this one from starting.
+        let next_sweep =
+            self.sweep.after(crew, &pulse).inspect_err(|error| crew.trouble.report(&crew.log, error));
+        self.due = usual.min(next_sweep.unwrap_or(sent + WITH_NEWS));
         Ok(())
     }
 }

@@ -20,9 +20,12 @@ impl Worker {
     /// Refuses wrong settings, and fills in the queues if none was given.
     pub(crate) fn check(&mut self) -> Result<()> {
         let (settings, handlers) = (&mut self.settings, &self.registry.handlers);
+        let named =
+            handlers.iter().flat_map(|each| [Some(each.options.queue), each.options.retry_queue]).flatten();
+        named.clone().try_for_each(check_queue_name)?;
+        let has_comma = settings.queues.iter().any(|queue| queue.name.contains(','));
         if settings.queues.is_empty() {
-            let named = handlers.iter().flat_map(|each| [Some(each.options.queue), each.options.retry_queue]);
-            let named = named.flatten().chain(handlers.is_empty().then_some(Options::DEFAULT.queue));
+            let named = named.chain(handlers.is_empty().then_some(Options::DEFAULT.queue));
             settings.queues = named.map(|name| Queue { name: name.into(), weight: 1 }).collect();
         }
         settings.queues = queues::normalized(&settings.queues);
@@ -35,6 +38,8 @@ impl Worker {
             "the number of tokens must be from 1 to 1,000"
         } else if settings.prefetch > MAX_TRIP {
             "the prefetch must be from 0 to 256"
+        } else if has_comma {
+            "give one queue at a time, and its weight with weighted_queue"
         } else if settings.queues.len() > queues::MAX_QUEUES {
             "a worker serves at most 1,000 queues"
         } else if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&settings.lease) {

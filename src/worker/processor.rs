@@ -8,7 +8,7 @@ use super::board::{Finished, Held};
 use super::supervisor::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Context, Host, Outcome, Reason};
-use crate::job::{Draft, Fate, Options, Payload, field};
+use crate::job::{Draft, Fate, Limit, Options, Payload, field};
 use crate::json::Value;
 use crate::log::{LogLevel, Subject};
 use crate::store::{Settlement, Ties};
@@ -45,15 +45,17 @@ impl Run<'_> {
         let (handler, options) = self.handler();
         let payload = &self.job.payload;
         let mut cx = self.context(options);
-        let claims = options.limits.iter().flatten().map(|limit| limit.claim(payload)).collect();
+        let turn = payload.is_suspect().then_some(&Limit::SUSPECTS);
+        let claims = options.limits.iter().flatten().chain(turn).map(|limit| limit.claim(payload)).collect();
         let ties = Ties::of(payload, claims);
         if let Some(expired) = Outcome::expired(&cx) {
             return self.finished(expired.fate, ties, None);
         }
-        let marked = payload.is_suspect().then(|| self.held_draft().finish());
-        if ties.is_some() || marked.is_some() {
+        let must_note_start = turn.is_some() || payload.can_expire();
+        let rewritten = must_note_start.then(|| self.held_draft().finish());
+        if ties.is_some() || rewritten.is_some() {
             let (store, holder) = (self.crew.store(), &self.crew.holder);
-            match store.admit(holder, &self.job.id, payload, ties.as_deref(), marked.as_deref()) {
+            match store.admit(holder, &self.job.id, payload, ties.as_deref(), rewritten.as_deref()) {
                 Ok(true) => cx = self.context(options),
                 Ok(false) => return Finished { settlement: None, run: None },
                 Err(error) => {
@@ -99,9 +101,11 @@ impl Run<'_> {
         Finished { settlement: Some(Settlement { id: self.job.id.clone(), fate, ties }), run }
     }
 
-    /// The payload to keep in Redis while the job runs. A suspect's says who started it.
+    /// The payload to keep in Redis while the job runs. It can no longer expire, and a suspect's
+    /// says who started it.
     fn held_draft(&self) -> Draft<'_> {
         let mut draft = self.job.payload.edit();
+        draft.remove(&[field::EXPIRES_AT]);
         if self.job.payload.is_suspect() {
             draft.set(field::STARTED_BY, &self.crew.identity());
         }

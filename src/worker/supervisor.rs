@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::board::Finished;
 use super::processor::{Processor, Run};
-use super::{Crew, Mode};
+use super::{Crew, Mode, queues};
+use crate::error::Result;
 use crate::handler::{Event, Reason};
 use crate::job::Fate;
 use crate::log::Count;
@@ -36,29 +37,23 @@ pub(super) struct Supervisor {
     backoff: Backoff,
     next_reconcile: Instant,
     next_empty_check: Instant,
-    has_gone_quiet: bool,
+    /// The quiet hooks have a thread of their own, so that a slow one holds up no acknowledgement.
+    quiet_hooks: Option<JoinHandle<()>>,
 }
 
 impl Supervisor {
     pub(super) fn new(crew: Arc<Crew>, duties: Vec<JoinHandle<()>>) -> Self {
         let (vacant, backoff, now) =
             ((0..crew.settings.concurrency).collect(), crew.backoff(), Instant::now());
-        Self {
-            crew,
-            duties,
-            vacant,
-            backoff,
-            next_reconcile: now,
-            next_empty_check: now,
-            has_gone_quiet: false,
-        }
+        Self { crew, duties, vacant, backoff, next_reconcile: now, next_empty_check: now, quiet_hooks: None }
     }
 
     pub(super) fn run(mut self) {
         loop {
             let mode = self.crew.board().mode;
-            if mode >= Mode::Quiet && !std::mem::replace(&mut self.has_gone_quiet, true) {
-                self.crew.announce(Event::Quiet);
+            if mode >= Mode::Quiet && self.quiet_hooks.is_none() {
+                let crew = self.crew.clone();
+                self.quiet_hooks = spawn("quiet", Box::new(move || crew.announce(Event::Quiet))).ok();
             }
             let timers = self.tend();
             let business = match mode {
@@ -132,14 +127,13 @@ impl Supervisor {
             return Duration::MAX;
         }
         let board = crew.board();
-        let (queues, seems_empty) =
-            (board.queues.clone(), board.surveyed && board.is_clear() && !board.in_doubt);
+        let seems_empty = board.is_clear() && !board.in_doubt;
         drop(board);
         if seems_empty && Instant::now() >= self.next_empty_check {
             self.next_empty_check = Instant::now() + EMPTY_CHECK;
-            match crew.store().has_work(&queues, crew.settings.scheduler) {
-                Ok(true) => {}
-                Ok(false) => crew.stop(None),
+            match is_empty(crew) {
+                Ok(true) => crew.stop(None),
+                Ok(false) => {}
                 Err(error) => crew.trouble.report(&crew.log, &error),
             }
         }
@@ -214,10 +208,22 @@ impl Supervisor {
             crew.log.warn(format_args!("could not sign off; other workers will recover any jobs left held"));
         }
         crew.tokens.shut();
+        self.quiet_hooks.map_or_else(|| crew.announce(Event::Quiet), |hooks| _ = hooks.join());
         crew.announce(Event::Shutdown);
         crew.log.info(format_args!("stopped"));
         crew.log.flush();
         lock(&crew.ending).is_over = true;
         crew.ended.notify_all();
     }
+}
+
+/// The last job may push to a new queue that a pattern matches, so the queues are listed again.
+fn is_empty(crew: &Crew) -> Result<bool> {
+    let (store, settings) = (crew.store(), &crew.settings);
+    let served = || -> Result<_> {
+        let existing = if crew.has_patterns() { store.queue_names()? } else { Vec::new() };
+        Ok(queues::resolve(&settings.queues, &existing))
+    };
+    let before = served()?;
+    Ok(!store.has_work(&before, settings.scheduler)? && served()? == before)
 }

@@ -140,7 +140,7 @@ impl Watcher {
         let has_changed = board.queues != served;
         // A broken queue is not armed, so only a trip finds out that it has been mended.
         let should_look = has_changed || !board.broken.is_empty();
-        (board.queues, board.surveyed) = (served, true);
+        board.queues = served;
         drop(board);
         if has_changed && is_too_many {
             crew.log.error(format_args!("over 1,000 queues match; the worker serves only the first 1,000"));

@@ -9,6 +9,8 @@ use stdq::{Context, Failure, Handlers, Job, JobResult};
 
 /// Logs its arguments.
 const ECHO: Job<Vec<Value>> = Job::new("EchoJob");
+/// Pushes an `EchoJob` with a client of its own.
+const RELAY: Job<()> = Job::new("RelayJob");
 const FAIL: Job<Vec<Value>> = Job::new("FailJob");
 /// Runs until a file exists, and leaves at a checkpoint.
 const POLITE: Job<String> = Job::new("PoliteJob");
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
             .on(&FAIL, |_, _, _| Err("it broke".into()))
             .on(&POLITE, |_, cx, path| await_file(&path, || Ok(cx.checkpoint()?)))
             .on(&STUBBORN, |_, _, path| await_file(&path, || Ok(())))
-            .on(&COUNT, count);
+            .on(&COUNT, count)
+            .on(&RELAY, |_, _, ()| Ok(stdq::Client::from_env()?.push(ECHO.with(Vec::new())).map(drop)?));
     stdq::cli::main(handlers)
 }

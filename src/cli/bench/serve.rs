@@ -67,7 +67,7 @@ fn work(mut call: Call, section: &str, queues: &[String]) -> Result<()> {
     for name in queues {
         worker.settings.queues.push(Queue { name: name[..].into(), weight: 0 });
     }
-    worker.start().map(|worker| worker.wait())
+    worker.start()?.wait()
 }
 
 /// Runs the jobs that come on standard input.

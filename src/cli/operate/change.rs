@@ -30,8 +30,8 @@ pub(super) const RM: Command = Command {
 
 pub(super) const RETRY: Command = Command {
     name: "retry",
-    words: "schedule|retry|dead",
-    about: "Enqueue scheduled, retrying or dead jobs now",
+    words: "[schedule|retry|dead|waiting]",
+    about: "Enqueue scheduled, retrying, dead or waiting jobs now\n\nWith --jid and no place it looks in all four.",
     example: "retry dead --error Net::ReadTimeout\nretry retry --all",
     flags: &[select::FLAGS, FLAGS],
     run: |call| run(&call, Action::Retry, "enqueued"),
@@ -62,7 +62,7 @@ pub(super) const MOVE: Command = Command {
 fn run(call: &Call, action: Action, done: &str) -> Result<()> {
     let (admin, mut filter, jids) = (call.admin()?, call.filter()?, call.all("jid")?.len() as u64);
     let anywhere = Some(Place::Anywhere).filter(|place| jids > 0 && action.suits(place));
-    let no_place = || Error::invalid("name a place, such as queue:default, schedule, retry or dead");
+    let no_place = || Error::invalid("name a place, such as schedule, retry or dead");
     let place = call.place()?.or(anywhere).ok_or_else(no_place)?;
     let (is_dry, as_json) = (call.is_on("dry-run")?, call.is_on("json")?);
     if filter.matches_all() && !call.is_on("all")? && !is_dry && action.suits(&place) {

@@ -96,7 +96,19 @@ pub(super) fn job(job: &Record, within: &Place) -> Value {
         (&job.worker().filter(|_| *place != Place::Dead), &(place != within).then(|| place.to_string()));
     row(
         JOBS,
-        &[&job.id(), place, &class_of(job), queue, enqueued, due, died, started, &job.args(), error, worker],
+        &[
+            &job.id(),
+            place,
+            &class_of(job),
+            queue,
+            enqueued,
+            due,
+            died,
+            started,
+            &job.args_text(),
+            error,
+            worker,
+        ],
     )
 }
 

@@ -3,7 +3,6 @@
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, thread};
@@ -24,7 +23,7 @@ use crate::worker::{Crew, Duty, Mode, Worker};
 /// How long the template gets to take a request, or to be gone.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-static TEMPLATE_WAS_LOST: AtomicBool = AtomicBool::new(false);
+const LOST: &str = "the process that jobs are forked from has died; start the worker again";
 
 struct Template {
     requests: UnixStream,
@@ -41,7 +40,6 @@ pub(crate) fn attach(worker: &mut Worker) -> Result<()> {
     if !registry.handlers.iter().any(|handler| handler.options.isolate) {
         return Ok(());
     }
-    template::refuse_threads()?;
     let (requests, theirs) = UnixStream::pair().map_err(|cause| Error::cannot("make a socket", &cause))?;
     let _ = requests.set_write_timeout(Some(PATIENCE));
     let Some(process) = template::fork()? else {
@@ -52,13 +50,6 @@ pub(crate) fn attach(worker: &mut Worker) -> Result<()> {
     worker.duties.push(("template", Box::new(template.clone())));
     worker.registry.isolator = Some(Box::new(template));
     Ok(())
-}
-
-/// Whether a worker that has stopped did so for want of its template.
-pub(in crate::process) fn check_template() -> Result<()> {
-    let lost =
-        || Error::new(ErrorKind::Other, "the process that jobs are forked from died; start the worker again");
-    if TEMPLATE_WAS_LOST.load(Ordering::Relaxed) { Err(lost()) } else { Ok(()) }
 }
 
 impl Template {
@@ -77,11 +68,10 @@ impl Template {
 impl Duty for Arc<Template> {
     fn turn(&mut self, crew: &Crew) -> Result<Duration> {
         if self.is_gone(Duration::ZERO) && lock(&self.process).is_some() {
-            if crew.status().mode != Mode::Stopping {
-                crew.log.error(format_args!("the process that jobs are forked from has died"));
-                TEMPLATE_WAS_LOST.store(true, Ordering::Relaxed);
+            match crew.status().mode {
+                Mode::Stopping => crew.stop(Some(crew.settings.shutdown_timeout)),
+                _ => crew.give_up(Error::new(ErrorKind::Other, LOST)),
             }
-            crew.stop(Some(crew.settings.shutdown_timeout));
         }
         Ok(PATIENCE)
     }

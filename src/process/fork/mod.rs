@@ -11,4 +11,3 @@ mod message;
 mod template;
 
 pub(crate) use isolator::attach;
-pub(super) use isolator::check_template;

@@ -12,7 +12,7 @@ use crate::job::Failure;
 use crate::sys::io::{Interest, wait};
 use crate::sys::process::{self, Tether};
 use crate::sys::signal::Signals;
-use crate::sys::{handover, host, title};
+use crate::sys::{handover, title};
 use crate::worker::Worker;
 
 struct Fork {
@@ -57,22 +57,18 @@ pub(super) fn serve(worker: &mut Worker, requests: UnixStream) -> ! {
 
 fn prepare_and_fork(registry: &mut Registry) -> Result<Option<(u32, Tether)>, Failure> {
     registry.prepare(Event::BeforeFork)?;
-    if registry.fork_hooks.iter().any(|(event, _)| *event == Event::BeforeFork) {
-        refuse_threads()?;
-    }
     Ok(fork()?)
 }
 
-pub(super) fn refuse_threads() -> Result<()> {
+pub(super) fn fork() -> Result<Option<(u32, Tether)>> {
     const WHY: &str = "cannot isolate jobs: this process has threads, and a fork could hang on a lock that \
         one of them holds; start threads in after_fork or on_startup, or after the worker";
-    if host::has_threads() { Err(Error::invalid(WHY)) } else { Ok(()) }
-}
-
-pub(super) fn fork() -> Result<Option<(u32, Tether)>> {
     // Or else both processes would write it.
     let _ = io::stdout().flush();
-    process::fork().map_err(|cause| Error::cannot("fork", &cause))
+    process::fork().map_err(|cause| match cause.kind() {
+        io::ErrorKind::Deadlock => Error::invalid(WHY),
+        _ => Error::cannot("fork", &cause),
+    })
 }
 
 fn report_ends(forks: &mut Vec<Fork>) {

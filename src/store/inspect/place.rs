@@ -37,7 +37,7 @@ pub enum Place {
     Anywhere,
 }
 
-const WORDS: [(&str, Place); 7] = [
+const WORDS: [(&str, Place); 9] = [
     ("schedule", Place::Schedule),
     ("retry", Place::Retry),
     ("dead", Place::Dead),
@@ -45,6 +45,9 @@ const WORDS: [(&str, Place); 7] = [
     ("held", Place::Held),
     ("running", Place::Running),
     ("anywhere", Place::Anywhere),
+    // As tables head them.
+    ("scheduled", Place::Schedule),
+    ("retries", Place::Retry),
 ];
 
 impl FromStr for Place {

@@ -1,6 +1,7 @@
 //! A job as an operator sees it.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::time::SystemTime;
 
 use super::Place;
@@ -11,7 +12,7 @@ use crate::json::{Raw, Value};
 /// One job where it was found, or a payload that is no job.
 ///
 /// All its text comes from whoever pushed it. Escape it before it reaches a page or a terminal.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Record {
     pub(crate) payload: Option<Payload>,
     /// The bytes in Redis. In Resque's `failed` list they are a failure with the payload inside.
@@ -61,7 +62,7 @@ impl Record {
     }
 
     /// Its arguments as the text of a JSON array, or all of a payload that is no job.
-    pub fn args(&self) -> Cow<'_, str> {
+    pub fn args_text(&self) -> Cow<'_, str> {
         self.payload.as_ref().map_or_else(|| self.text(), |job| job.args().text().into())
     }
 
@@ -130,7 +131,7 @@ impl Record {
 
     /// A line for `stdq push --file`: the payload with its queue and its error, `at` if it is yet
     /// to be due, and `stdq_id` if it has no jid. `None` for a payload that is no job.
-    pub fn to_pushable(&self) -> Option<Value> {
+    pub(crate) fn to_pushable(&self) -> Option<Value> {
         let mut line = self.payload.as_ref()?.edit();
         let id = self.jid().is_none().then(|| self.id());
         let error = [("error_class", self.error_class()), ("error_message", self.error_message())];
@@ -150,5 +151,11 @@ impl Record {
             false => self.payload.as_ref()?.get(inside),
         };
         found.filter(|raw| raw.text() != "null").map(Raw::as_word)
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Record").field(&self.place).field(&self.text()).finish()
     }
 }

@@ -45,7 +45,10 @@ impl Shelf {
         let mut record = Record::new(self.place.clone(), lines.last().unwrap_or(first));
         match self.place {
             Place::Queue(_) => {}
-            Place::Limit(_) => record.queue = Some(String::from_utf8_lossy(first).into_owned()),
+            Place::Limit(_) => {
+                record.queue = Some(String::from_utf8_lossy(first).into_owned());
+                record.at = Moment::from_score(&item.label);
+            }
             Place::Held => {
                 record.queue = item.label.split_once(':').map(|(_, queue)| queue.to_owned());
                 record.worker = Some(self.owner.clone());

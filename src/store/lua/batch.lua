@@ -13,12 +13,15 @@ function steps.join(batch, ...)
   redis.call('HINCRBY', batch, 'total', add(batch, ':pending', ...))
 end
 
--- Enqueues a callback and forgets it, which is what makes it happen once.
+-- Enqueues a callback and forgets it, which is what makes it happen once. If its queue is not a
+-- list, it goes to the schedule, and the scheduler deals with it.
 local function call_back(batch, event, parent)
   local fields = {event, event .. ':queue', event .. ':jid'}
   local payload, queue, jid = unpack(redis.call('HMGET', batch, unpack(fields)))
   if not payload then return end
-  redis.call('LPUSH', queue, payload)
+  if not tonumber(redis.pcall('LPUSH', queue, payload)) then
+    redis.call('ZADD', redis.call('HGET', batch, 'schedule'), now(), payload)
+  end
   redis.call('HDEL', batch, unpack(fields))
   if parent then steps.join(parent, jid) end
 end

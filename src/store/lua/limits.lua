@@ -34,8 +34,12 @@ local function wake(waiting, count, push_front, queue_prefix)
   local woken = count > 0 and redis.call('ZRANGE', waiting, 0, math.min(count, MAX_WAKE) - 1) or {}
   for i = #woken, 1, -1 do
     local queue, payload = woken[i]:match('^([^\n]*)\n[^\n]*\n(.*)')
-    redis.call(push_front, queue_prefix .. queue, payload)
-    redis.call('ZREM', waiting, woken[i])
+    if tonumber(redis.pcall(push_front, queue_prefix .. queue, payload)) then
+      redis.call('ZREM', waiting, woken[i])
+    else
+      -- Its queue is not a list. It goes on waiting, behind the others.
+      redis.call('ZADD', waiting, now(), woken[i])
+    end
   end
 end
 
@@ -55,9 +59,10 @@ function steps.occupy(limits, limit, slots, waiting, count, _, slot, millisecond
   look_soon(limits, limit, slots, waiting, count)
 end
 
--- Gives a slot to the next waiting job.
-function steps.vacate(_, _, slots, waiting, _, _, slot, push_front, queue_prefix)
-  wake(waiting, redis.call('ZREM', slots, slot), push_front, queue_prefix)
+-- Frees a slot, and wakes the next job if there is room.
+function steps.vacate(_, _, slots, waiting, count, owner, slot, push_front, queue_prefix)
+  redis.call('ZREM', slots, slot)
+  wake(waiting, math.min(room(slots, count, owner), 1), push_front, queue_prefix)
 end
 
 -- Frees the slots of jobs that are no longer held, and wakes as many jobs as there is room for.

@@ -8,7 +8,12 @@ if layout and layout ~= '1' then
     .. ', from a newer stdq, and this one reads layout 1; upgrade stdq')
 end
 
-local at = 1
+local at, is_gate = 1, false
+
+-- Makes its move a gate: unless that runs to its end, no later move runs.
+function steps.gate()
+  is_gate = true
+end
 
 local function run_move()
   while ARGV[at] ~= '0' do
@@ -31,6 +36,8 @@ while ARGV[at] do
   local ran, result = pcall(run_move)
   if not ran then result = {err = type(result) == 'table' and result.err or tostring(result)} end
   results[#results + 1] = result
+  if is_gate and result then break end
+  is_gate = false
   while ARGV[at] ~= '0' do at = at + ARGV[at] + 1 end
   at = at + 1
 end

@@ -42,7 +42,7 @@ pub(super) fn job(page: &Page) -> Result<Html> {
         page.heading(&clipped(record.class().unwrap_or("Not a job"), 200), &buttons),
         card("", &"", &facts(page, &record)),
         error(&record, MOST_LETTERS).map(|error| block("Error", "bad", error)),
-        record.class().map(|_| block("Arguments", "", clipped(&record.args(), MOST_LETTERS))),
+        record.class().map(|_| block("Arguments", "", clipped(&record.args_text(), MOST_LETTERS))),
         block("Payload", "", clipped(&by_member(&record.text()), MOST_LETTERS))
     ))
 }

@@ -55,7 +55,7 @@ pub(super) fn filter(page: &Page) -> Filter {
 
 pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
     let (filter, verbs) = (filter(page), changes::for_jobs(place));
-    let shown = if *place == Place::Dead { filter.reversed() } else { filter };
+    let shown = if *place == Place::Dead { filter.reverse() } else { filter };
     let shown = shown.skip(page.skip()).limit(ROWS + 1);
     let records = page.admin.list(place, &shown)?;
 
@@ -133,7 +133,7 @@ pub(super) fn table(page: &Page, place: &Place, records: &[Record]) -> Html {
                 found_in,
                 clipped(&id, 40)
             ),
-            &html!("<code>{}</code>{}", clipped(&record.args(), 200), error),
+            &html!("<code>{}</code>{}", clipped(&record.args_text(), 200), error),
             &record.queue().map(|queue| clipped(&queue, 30)),
             &page.when(record.at()),
             &buttons,

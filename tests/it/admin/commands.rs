@@ -122,3 +122,13 @@ fn ls_ends_quietly_when_its_reader_has_had_enough() {
     assert_eq!(finished.err, "");
     assert_eq!(finished.success(), format!("ID{:24}CLASS  ARGS\n{:024}  A      [0]\n", "", 0));
 }
+
+#[test]
+fn retry_finds_a_job_by_its_jid_alone() {
+    let redis = Redis::start();
+    let jids = ["push A", "push B --in 5m", "push C"].map(|line| run(&redis, line).trim().to_owned());
+    run(&redis, &format!("kill --jid {}", jids[2]));
+    assert_eq!(json_lines(&redis, "ls scheduled").len(), 1);
+    assert_eq!(run(&redis, &format!("retry --jid {}", jids.join(" --jid "))), "enqueued 2 jobs\n");
+    assert_eq!(redis.jobs("queue:default").len(), 3);
+}

@@ -30,9 +30,9 @@ fn pages_are_the_same_from_a_list_and_from_a_set_with_equal_scores() {
     for place in [default_queue(), Place::Schedule] {
         let page = |filter: Filter| numbers(&admin, &place, &filter);
         assert_eq!(page(Filter::new()), Vec::from_iter(1000..2200));
-        assert_eq!(page(Filter::new().reversed()), Vec::from_iter((1000..2200).rev()));
+        assert_eq!(page(Filter::new().reverse()), Vec::from_iter((1000..2200).rev()));
         assert_eq!(page(Filter::new().skip(700).limit(2)), [1700, 1701]);
-        assert_eq!(page(Filter::new().reversed().skip(1198).limit(5)), [1001, 1000]);
+        assert_eq!(page(Filter::new().reverse().skip(1198).limit(5)), [1001, 1000]);
         assert_eq!(page(Filter::new().class("B").skip(1).limit(2)), [1601, 1602]);
         assert_eq!([page(Filter::new().skip(1200)), page(Filter::new().limit(0))], [[]; 2]);
     }
@@ -54,7 +54,7 @@ fn scores_of_every_size_and_closeness_are_listed_in_order() {
     for skip in 0..scores.len() {
         assert_eq!(numbers(&admin, &Place::Retry, &Filter::new().skip(skip)), expected[skip..]);
     }
-    assert!(numbers(&admin, &Place::Retry, &Filter::new().reversed()).iter().rev().eq(&expected));
+    assert!(numbers(&admin, &Place::Retry, &Filter::new().reverse()).iter().rev().eq(&expected));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_job_that_stays_is_listed_once_while_both_ends_of_its_place_change() {
         list.push(&Vec::from_iter((0..next).map(|number| payload("A", number))));
         add_to_set(&redis, "retry", (0..next).map(|number| (1000 + number / 7, payload("A", number))));
         let place = if seed % 2 == 0 { default_queue() } else { Place::Retry };
-        let filter = if seed / 2 % 2 == 0 { Filter::new() } else { Filter::new().reversed() };
+        let filter = if seed / 2 % 2 == 0 { Filter::new() } else { Filter::new().reverse() };
         let mut gone = Vec::new();
         let visit = |job: stdq::admin::Record| {
             listed.push(job.text().into_owned());
@@ -249,7 +249,7 @@ fn what_a_worker_counts_comes_back_by_day_minute_class_and_duration() {
         std::thread::sleep(Duration::from_millis(millis));
         if millis == 0 { Err("no rest".into()) } else { Ok(()) }
     });
-    redis.worker(handlers).0.until_empty(true).start().unwrap().wait();
+    redis.worker(handlers).0.until_empty(true).start().unwrap().wait().unwrap();
 
     let (admin, hour) = (admin(&redis, Format::Sidekiq), Duration::from_secs(3600));
     let sum = |periods: Vec<stdq::admin::Period>| {

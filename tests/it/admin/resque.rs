@@ -20,9 +20,9 @@ fn failures_are_listed_and_retried_as_the_payload_that_failed() {
     redis.call(&["ZADD", "resque:stdq:dead", "1", "{oops"]);
     let admin = admin(&redis, Format::Resque);
     assert_eq!(admin.stats().unwrap().dead, 101);
-    let last = &admin.list(&Place::Dead, &Filter::new().reversed().limit(1)).unwrap()[0];
+    let last = &admin.list(&Place::Dead, &Filter::new().reverse().limit(1)).unwrap()[0];
     assert_eq!(
-        (&*last.args(), last.worker(), last.queue().as_deref()),
+        (&*last.args_text(), last.worker(), last.queue().as_deref()),
         ("[99,1.0]", Some("host1:22:low"), Some("low"))
     );
     assert_eq!(last.at(), Some(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_769_851_800)));
@@ -67,7 +67,7 @@ fn delayed_jobs_leave_none_of_the_schedulers_keys_behind() {
     assert_eq!(numbers(&admin, &Place::Schedule, &Filter::new().skip(59).limit(4)), [59, 60, 61, 62]);
 
     assert_eq!(admin.apply(&Action::Move("low".into()), &Place::Schedule, &Filter::new()).unwrap(), 100);
-    assert_eq!(admin.list(&Place::Schedule, &Filter::new().reversed()).unwrap()[0].at(), Some(at(99)));
+    assert_eq!(admin.list(&Place::Schedule, &Filter::new().reverse()).unwrap()[0].at(), Some(at(99)));
     assert_eq!(admin.apply(&Action::Retry, &Place::Schedule, &Filter::new().text("7")).unwrap(), 19);
     assert_eq!(redis.items("resque:queue:low")[0], r#"{"class":"A","args":[7]}"#);
     assert_eq!(admin.apply(&Action::Delete, &Place::Schedule, &Filter::new()).unwrap(), 81);

@@ -69,7 +69,14 @@ fn a_killed_member_that_is_retried_lets_its_batch_succeed() {
         ]
     );
     run(&redis, "retry dead --all");
-    redis.worker(Handlers::new(()).on(&SYNC, |_, _, _| Ok(()))).0.until_empty(true).start().unwrap().wait();
+    redis
+        .worker(Handlers::new(()).on(&SYNC, |_, _, _| Ok(())))
+        .0
+        .until_empty(true)
+        .start()
+        .unwrap()
+        .wait()
+        .unwrap();
     assert_eq!(redis.items("queue:after").len(), 1);
 }
 

@@ -42,7 +42,7 @@ fn a_running_job_is_shown_and_can_be_cancelled_from_every_place_that_names_it() 
         client.push_all((0..4).map(|number| ENDLESS.with(number))).unwrap();
         let worker = Worker::new(client, handlers).log_to(Transcript::default()).tag("blue").start().unwrap();
         let process = await_busy(&redis, format, 4);
-        assert_eq!((&*process.id, process.runtime, &*process.tag), (worker.identity(), "stdq", "blue"));
+        assert_eq!((&*process.id, process.runtime, &*process.tag), (worker.id(), "stdq", "blue"));
         assert_eq!(
             (process.pid, process.concurrency, admin.stats().unwrap().held),
             (std::process::id(), 5, 4)
@@ -51,7 +51,7 @@ fn a_running_job_is_shown_and_can_be_cancelled_from_every_place_that_names_it() 
 
         for (number, place) in ["", " queue:default", " held", " running"].into_iter().enumerate() {
             let text = format!("[{number}]");
-            let job = process.running.iter().find(|job| job.args() == text).unwrap();
+            let job = process.running.iter().find(|job| job.args_text() == text).unwrap();
             let filter =
                 if place == " held" { format!("--text {text}") } else { format!("--jid {}", job.id()) };
             let line = format!("--format {format:?} rm{place} {filter}");
@@ -107,7 +107,7 @@ fn a_paused_queue_waits_while_others_run_and_orders_reach_a_worker() {
     wait_until("it to say so", || json_lines(&redis, "stats processes")[0]["quiet"].to().unwrap());
     run(&redis, "stop --all");
     wait_until("it to leave", || json_lines(&redis, "stats processes").is_empty());
-    worker.wait();
+    worker.wait().unwrap();
 }
 
 #[test]

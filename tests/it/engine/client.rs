@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use stdq::json::Value;
 use stdq::{Client, ErrorKind, Job, Pushed, Request, json};
 
-use crate::support::{PROBE, Probe, Redis, free_port};
+use crate::support::{Finished, PROBE, Probe, Redis, example, free_port};
 
 stdq::json_struct! { struct Invoice { order: u64, r#type: Option<String> } }
 
@@ -64,7 +64,7 @@ fn middleware_can_edit_or_stop_a_push() {
         .middleware(|request| Some(request.queue("edited")));
     let pushed =
         client.build().unwrap().push_all(["spam", "ham"].map(|name| PROBE.with(name.into()))).unwrap();
-    assert!(matches!(pushed[..], [Pushed::Stopped, Pushed::Accepted(_)]));
+    assert!(matches!(pushed[..], [Pushed::Stopped, Pushed::Accepted { .. }]));
     assert_eq!(redis.jobs("queue:edited").len(), 1);
 }
 
@@ -74,7 +74,7 @@ fn a_namespace_is_in_front_of_every_key() {
     let client = Client::builder().url(redis.url()).namespace("shop").build().unwrap();
     client.push_all(["fine", "bad!"].map(|name| PROBE.with(name.into()))).unwrap();
     let worker = stdq::Worker::new(client, probe.handlers(&PROBE)).log_to(std::io::sink());
-    worker.until_empty(true).start().unwrap().wait();
+    worker.until_empty(true).start().unwrap().wait().unwrap();
     assert_eq!(redis.jobs("shop:retry").len(), 1);
     assert_eq!(redis.keys("shop:*"), redis.keys("*"));
 }
@@ -116,4 +116,15 @@ fn a_push_survives_a_restart_that_closed_its_connection_and_forgot_its_script() 
     redis.restart();
     client.push(Request::new("Job", 2)).unwrap();
     assert_eq!(redis.jobs("queue:default").len(), 1);
+}
+
+#[test]
+fn a_client_from_the_environment_reaches_the_same_queues_as_the_command_line() {
+    let redis = Redis::start();
+    let run = |args: &[&str]| {
+        let variables = [("STDQ_FORMAT", "resque"), ("STDQ_NAMESPACE", "app")];
+        Finished::run(example("jobs", &redis, args).envs(variables)).success()
+    };
+    run(&["push", "RelayJob"]);
+    assert!(run(&["work", "--until-empty"]).contains("echo []"));
 }

@@ -73,7 +73,7 @@ fn jobs_prefetched_behind_a_long_one_go_back_in_order() {
     let queued = redis.await_jobs("queue:default", 99);
     let names = queued.iter().rev().map(|job| job["args"][0].as_str().unwrap().to_owned());
     assert!(names.eq((901..1000).map(|number| format!("default {number}"))));
-    let held = format!("stdq:held:{}", worker.identity());
+    let held = format!("stdq:held:{}", worker.id());
     wait_until("only the long job to be held", || redis.number(&["HLEN", &held]) == 1);
     probe.let_go();
     worker.stop().unwrap();

@@ -56,7 +56,7 @@ fn a_level_leaves_out_the_lines_below_it() {
     let (redis, probe) = (Redis::start(), Probe::default());
     redis.client().push_all(["fine", "bad!"].map(|name| PROBE.with(name.into()))).unwrap();
     let (worker, log) = redis.worker(probe.handlers(&PROBE));
-    worker.log_level(LogLevel::Warn).until_empty(true).start().unwrap().wait();
+    worker.log_level(LogLevel::Warn).until_empty(true).start().unwrap().wait().unwrap();
     assert_eq!((log.text().lines().count(), log.count("WARN")), (1, 1), "{}", log.text());
 }
 
@@ -85,12 +85,12 @@ fn an_embedded_worker_keeps_a_job_for_as_long_as_its_thread_runs() {
     probe.await_started(1);
     assert_eq!(worker.stop().unwrap_err().to_string(), "1 job still running");
 
-    let lease = || redis.call(&["ZSCORE", "stdq:leases", worker.identity()]);
+    let lease = || redis.call(&["ZSCORE", "stdq:leases", worker.id()]);
     let before = lease();
     wait_until("the lease to be renewed", || lease() != before);
     assert!(redis.jobs("queue:default").is_empty());
     probe.let_go();
-    worker.wait();
+    worker.wait().unwrap();
     assert_eq!((redis.keys("stdq:*"), redis.jobs("queue:default")), (vec!["stdq:layout".to_owned()], vec![]));
 }
 
@@ -107,7 +107,7 @@ fn a_pause_can_be_undone_and_quiet_cannot() {
     worker.quiet();
     worker.resume();
     redis.client().push(PROBE.with("second".into())).unwrap();
-    wait_until("Redis to show it", || redis.call(&["HGET", worker.identity(), "quiet"]) == json!("true"));
+    wait_until("Redis to show it", || redis.call(&["HGET", worker.id(), "quiet"]) == json!("true"));
     worker.stop().unwrap();
     assert_eq!((probe.started().len(), redis.jobs("queue:default").len()), (1, 1));
     assert!(!worker.is_healthy());
@@ -133,5 +133,41 @@ fn wrong_settings_and_a_broken_state_fail_the_start() {
     assert_eq!((error.kind(), error.to_string().contains("concurrency")), (ErrorKind::Invalid, true));
     let error = redis.worker(Handlers::<()>::lazy(|| Err("no database".into()))).0.start().unwrap_err();
     assert_eq!(error.to_string(), "cannot build the handlers' state: no database");
+    let twice = Handlers::new(()).on(&JOB, |_, _, ()| Ok(())).on(&JOB, |_, _, ()| Ok(()));
+    assert_eq!(redis.worker(twice).0.start().unwrap_err().to_string(), "Job has two handlers");
+    let error = redis.worker(Handlers::new(())).0.queue("critical,3").start().unwrap_err();
+    assert!(error.to_string().contains("weighted_queue"), "{error}");
+    let nameless = Handlers::new(()).on(&JOB.retry_queue(""), |_, _, ()| Ok(()));
+    assert_eq!(redis.worker(nameless).0.queue("default").start().unwrap_err().kind(), ErrorKind::Invalid);
     assert!(redis.keys("*").is_empty());
+}
+
+#[test]
+fn a_slow_quiet_hook_holds_up_no_acknowledgement() {
+    let (redis, probe, hook) = (Redis::start(), Probe::holding(""), Probe::holding(""));
+    let (gate, is_held) = (hook.clone(), || !redis.keys("stdq:held:*").is_empty());
+    redis.client().push(PROBE.with("job".into())).unwrap();
+    let handlers = probe.handlers(&PROBE).on_quiet(move |_| gate.stay("hook"));
+    let worker = redis.worker(handlers).0.start().unwrap();
+    probe.await_started(1);
+    std::thread::scope(|scope| {
+        scope.spawn(|| worker.stop().unwrap());
+        hook.await_started(1);
+        assert!(is_held());
+        probe.let_go();
+        wait_until("the acknowledgement", || !is_held());
+        hook.let_go();
+    });
+}
+
+#[test]
+fn until_empty_follows_jobs_into_new_queues_that_a_pattern_matches() {
+    const HOP: Job<u32> = Job::new("HopJob");
+    let redis = Redis::start();
+    redis.client().push(HOP.with(20)).unwrap();
+    let handlers = Handlers::new(()).on(&HOP, |_, cx, left| match left {
+        0 => Ok(()),
+        _ => Ok(cx.client().push(HOP.with(left - 1).queue(left.to_string())).map(drop)?),
+    });
+    assert_eq!(redis.drain_with(handlers, |worker| worker.queue("*")).matches(": done").count(), 21);
 }

@@ -150,3 +150,11 @@ fn hooks_hear_of_each_error_and_of_the_death() {
     redis.drain(handlers);
     assert_eq!(Vec::from_iter(heard.try_iter()), ["error 1 no", "error 2 no", "death 2"]);
 }
+
+#[test]
+fn an_unusable_retry_queue_or_first_failure_is_passed_over() {
+    let fields = json!({"retry_queue": "", "retry_for": 60, "failed_at": "yesterday"});
+    let [job] = fail(&JOB, fields, "no".into()).jobs("retry").try_into().unwrap();
+    assert_eq!(job["queue"], json!("default"));
+    assert!(job["failed_at"].to::<f64>().unwrap() <= now());
+}

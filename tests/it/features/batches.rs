@@ -116,6 +116,50 @@ fn a_wrong_batch_is_refused_whole() {
 }
 
 #[test]
+fn a_call_with_one_job_that_redis_would_refuse_pushes_none() {
+    let redis = Redis::start();
+    let (client, later) = (redis.client(), || job("later").delay(Duration::from_secs(60)));
+    ["queue:broken", "schedule"].iter().for_each(|key| _ = redis.call(&["SET", key, "oops"]));
+    for bad in [job("b").queue("broken"), later()] {
+        client.push_batch(batch("all"), [job("a"), bad.clone(), job("c")]).unwrap_err();
+        client.push_all([job("a"), bad, job("c")]).unwrap_err();
+    }
+    client.push_all([job("a"), job("b").batch("nothing"), job("c")]).unwrap_err();
+    assert_eq!(redis.keys("*"), ["queue:broken", "schedule"]);
+
+    let error = client.push_all(std::iter::repeat_n(job("a"), 1500).chain([later()])).unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Partial && error.to_string().starts_with("after 1000 jobs"),
+        "{error}"
+    );
+    assert_eq!(redis.number(&["LLEN", "queue:default"]), 1000);
+}
+
+#[test]
+fn a_member_pushed_with_no_usable_jid_gets_one() {
+    let redis = Redis::start();
+    let members = [job("null").field("jid", None::<u8>), job("empty").field("jid", "")];
+    redis.client().push_batch(batch("all"), members).unwrap();
+    assert_eq!(drain(&redis), ["null", "empty", "all complete", "all success"]);
+}
+
+#[test]
+fn a_member_or_a_callback_that_no_queue_can_take_dies_and_ends_in_its_batch() {
+    let (redis, outer) = (Redis::start(), batch("outer"));
+    let inner = Batch::new("inner").inside(outer.id()).on_complete(job("callback").queue("broken"));
+    let members = ["due", "nameless", "recovered"].map(|name| job(name).queue("broken"));
+    redis.client().push_batch(outer, members).unwrap();
+    redis.client().push_batch(inner, [job("leaf")]).unwrap();
+    let [recovered, nameless, due] = redis.items("queue:broken").try_into().unwrap();
+    redis.call(&["SET", "queue:broken", "oops"]);
+    redis.call(&["ZADD", "schedule", "0", &due, "0", &nameless.replace("broken", "")]);
+    redis.call(&["HSET", "stdq:held:gone", "1:broken", &recovered]);
+    redis.call(&["ZADD", "stdq:leases", "0", "gone"]);
+    assert_eq!(drain(&redis), ["leaf", "outer complete"]);
+    assert_eq!(redis.jobs("dead").len(), 4);
+}
+
+#[test]
 fn the_pipeline_example_fans_out_and_in() {
     let redis = Redis::start();
     for (name, text) in [("a.md", "one two"), ("b.md", "three"), ("c.txt", "not a page")] {

@@ -3,10 +3,13 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use stdq::admin::{Action, Admin, Filter, Place};
 use stdq::json::Value;
 use stdq::{Handlers, Job, Limit, Request, json};
 
 use crate::support::{PROBE, Probe, Redis, wait_for, wait_until};
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 fn push(redis: &Redis, count: usize) {
     redis.client().push_all((0..count).map(|number| PROBE.with(format!("held {number}")))).unwrap();
@@ -60,7 +63,7 @@ fn a_process_limit_counts_each_worker_apart() {
 
 #[test]
 fn a_limit_can_count_by_an_argument_and_be_shared_by_classes() {
-    const LIMIT: Limit = Limit::concurrent(1).named("api").by("0");
+    const LIMIT: Limit = Limit::concurrent(1).name("api").by("0");
     const TWIN: Job<String> = Job::new("TwinJob").limit(LIMIT);
     let (redis, probe) = (Redis::start(), Probe::holding(""));
     let requests = [PROBE.with("a".into()), TWIN.with("a".into()), TWIN.with("b".into())];
@@ -97,7 +100,7 @@ fn forty_jobs_at_a_rate_spend_no_attempt_and_keep_their_options() {
 #[test]
 fn a_large_rate_is_not_held_to_what_one_review_wakes() {
     let (redis, probe) = (Redis::start(), Probe::default());
-    let limited = PROBE.limit(Limit::rate(1200, Duration::from_secs(3600)));
+    let limited = PROBE.limit(Limit::rate(1200, HOUR));
     push(&redis, 2400);
     let worker = redis.worker(probe.handlers(&limited)).0.start().unwrap();
     await_waiting(&redis, "rate:ProbeJob", 1200);
@@ -157,4 +160,52 @@ fn the_slot_of_a_job_that_is_no_longer_held_is_freed() {
     redis.client().push(Request::new("ProbeJob", "a".to_owned())).unwrap();
     redis.drain(probe.handlers(&PROBE.limit(Limit::concurrent(1))));
     assert_eq!(probe.started(), ["a"]);
+}
+
+#[test]
+fn a_waiting_job_that_has_expired_passes_its_turn_on() {
+    for (limit, name) in [(Limit::concurrent(1), "concurrent"), (Limit::rate(1, HOUR), "rate")] {
+        let (redis, probe) = (Redis::start(), Probe::default());
+        // No review is due, so only the jobs themselves can wake the next.
+        let expired = |n| format!(r#"{{"class":"ProbeJob","args":["{n}"],"stdq_expires_at":1}}"#);
+        let waiting = (1..5).map(expired).chain([r#"{"class":"ProbeJob","args":["live"]}"#.into()]);
+        for (rank, payload) in waiting.enumerate() {
+            let key = format!("stdq:waiting:{name}:ProbeJob");
+            redis.call(&["ZADD", &key, &rank.to_string(), &format!("default\n\n{payload}")]);
+        }
+        redis.call(&["LPUSH", "queue:default", &expired(0)]);
+        redis.drain(probe.handlers(&PROBE.limit(limit)));
+        assert_eq!(probe.started(), ["live"], "{name}");
+    }
+}
+
+#[test]
+fn a_waiting_job_whose_queue_is_no_list_holds_up_no_other() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.call(&["SET", "queue:broken", "oops"]);
+    for (rank, queue) in [("1", "broken"), ("2", "default")] {
+        let member = format!("{queue}\n\n{}", json!({"class": "ProbeJob", "args": [queue]}));
+        redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", rank, &member]);
+    }
+    redis.call(&["ZADD", "stdq:limits", "0", "concurrent 1 ProbeJob"]);
+    let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::concurrent(1)))).0.start().unwrap();
+    assert_eq!(probe.await_started(1), ["default"]);
+    worker.stop().unwrap();
+    await_waiting(&redis, "concurrent:ProbeJob", 1);
+}
+
+#[test]
+fn retrying_the_waiting_jobs_has_them_ask_under_the_limit_as_it_is_now() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let retry = || Admin::new(redis.client()).apply(&Action::Retry, &Place::Waiting, &Filter::new()).unwrap();
+    push(&redis, 2001);
+    let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::rate(1, HOUR)))).0.start().unwrap();
+    await_waiting(&redis, "rate:ProbeJob", 2000);
+    assert_eq!(retry(), 2000);
+    await_waiting(&redis, "rate:ProbeJob", 2000);
+    worker.stop().unwrap();
+
+    assert_eq!(retry(), 2000);
+    redis.drain(probe.handlers(&PROBE));
+    assert_eq!(probe.started().len(), 2001);
 }

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
-use stdq::{Batch, Handlers, Job, Unique};
+use stdq::{Batch, Handlers, Job, Request, Unique};
 
 use crate::support::{Finished, PROBE, Probe, Program, Redis, example, wait_until};
 
@@ -61,4 +61,19 @@ fn a_shutdown_and_a_crash_continue_from_the_cursor() {
     redis.folder.write("gate", "");
     assert_eq!(work().wait().success().matches("step").count(), 2);
     wait_until("no key to be left", || redis.keys("stdq:*") == ["stdq:layout"]);
+}
+
+#[test]
+fn a_job_that_has_started_does_not_expire_after_a_shutdown_or_a_crash() {
+    let redis = Redis::start();
+    redis.client().push(Request::new("StubbornJob", "gate".to_owned()).expires_in(HOUR)).unwrap();
+    for signal in ["TERM", "KILL"] {
+        let worker = Program::start(&mut example("jobs", &redis, &["work", "-t", "0"]));
+        worker.out.await_text(": start", 1);
+        worker.signal(signal);
+        worker.wait();
+        let place = redis.keys("stdq:held:*").pop();
+        let left = place.map_or_else(|| redis.items("queue:default"), |held| redis.texts(&["HVALS", &held]));
+        assert!(left.len() == 1 && !left[0].contains("expires"), "{signal}: {left:?}");
+    }
 }

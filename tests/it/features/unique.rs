@@ -1,11 +1,13 @@
 //! Unique jobs.
 
+use std::collections::HashSet;
 use std::thread;
 use std::time::Duration;
 
-use stdq::{Job, Pushed, Request, Unique, json};
+use stdq::json::Value;
+use stdq::{Handlers, Job, Pushed, Request, Unique, json};
 
-use crate::support::{PROBE, Probe, Redis, wait_until};
+use crate::support::{PROBE, Probe, Redis, ruby, wait_until};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const UNTIL_DONE: Job<String> = PROBE.unique(Unique::until_done(HOUR));
@@ -33,6 +35,9 @@ fn jobs_are_compared_by_arguments_by_one_argument_or_by_a_key() {
         (job("B", 1, 1).unique(by_account), false),
         (job("B", 1, 2).unique(by_account), true),
         (job("B", 2, 2).unique(by_account), false),
+        (job("B", 2, 3).unique(whole.by("account")), true),
+        (job("B", 1, 1).unique(whole.by("0.misspelt")), false),
+        (job("B", 2, 1).unique(whole.by("0.misspelt")), false),
         (job("C", 1, 1).unique(whole).unique_key("k"), false),
         (job("C", 2, 2).unique(whole).unique_key("k").delay(HOUR), true),
     ]
@@ -79,4 +84,24 @@ fn a_lock_ends_after_its_ttl_counted_from_when_the_job_is_due() {
     redis.client().push(brief()).unwrap();
     wait_until("the lock to end", || !redis.client().push(brief().delay(HOUR)).unwrap().is_duplicate());
     assert!(redis.number(&["TTL", "stdq:unique:Job:[]"]) > 3000);
+}
+
+#[test]
+fn a_lock_ends_although_ruby_has_rewritten_the_arguments() {
+    const PRICE: Job<Value> = Job::new("PriceJob").unique(Unique::until_done(HOUR));
+    let redis = Redis::start();
+    redis.client().push(PRICE.with("19.90".parse().unwrap()).delay(HOUR)).unwrap();
+    redis.make_due("schedule");
+    ruby(&redis, "require 'sidekiq/scheduled'; Sidekiq::Scheduled::Enq.new.enqueue_jobs");
+    assert_eq!(redis.jobs("queue:default")[0]["args"].to_string(), "[19.9]");
+    redis.drain(Handlers::new(()).on(&PRICE, |_, _, _| Ok(())));
+    assert!(redis.keys("stdq:unique:*").is_empty());
+}
+
+#[test]
+fn equal_sets_are_equal_arguments() {
+    let redis = Redis::start();
+    let job = |_| Request::new("Job", (HashSet::<u32>::from_iter(0..50),)).unique(Unique::until_done(HOUR));
+    redis.client().push_all((0..5).map(job)).unwrap();
+    assert_eq!(redis.jobs("queue:default").len(), 1);
 }

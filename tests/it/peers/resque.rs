@@ -17,7 +17,7 @@ fn worker<S>(redis: &Redis, handlers: Handlers<S>) -> Worker {
 
 fn drain(redis: &Redis, job: &Job<String>) -> Vec<String> {
     let probe = Probe::default();
-    worker(redis, probe.handlers(job)).until_empty(true).start().unwrap().wait();
+    worker(redis, probe.handlers(job)).until_empty(true).start().unwrap().wait().unwrap();
     probe.started()
 }
 
@@ -107,7 +107,7 @@ fn a_busy_worker_is_registered_as_resque_expects() {
     let (redis, probe) = (Redis::start(), Probe::holding("long"));
     ["quick", "long"].iter().for_each(|name| enqueue(&redis, "default", name));
     let worker = worker(&redis, probe.handlers(&PROBE)).queue("default").queue("low").start().unwrap();
-    let id = worker.identity();
+    let id = worker.id();
     let record = || {
         redis
             .call(&["GET", &format!("resque:worker:{id}")])

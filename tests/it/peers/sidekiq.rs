@@ -118,7 +118,7 @@ fn sidekiq_shows_quiets_and_stops_a_busy_worker() {
     redis.client().push(PROBE.with("long job".into())).unwrap();
     let (worker, log) = redis.worker(probe.handlers(&PROBE));
     let worker = worker.tag("images").concurrency(3).start().unwrap();
-    wait_until("a heartbeat", || redis.number(&["HGET", worker.identity(), "busy"]) == 1);
+    wait_until("a heartbeat", || redis.number(&["HGET", worker.id(), "busy"]) == 1);
 
     let script = "
         process = Sidekiq::ProcessSet.new.first
@@ -126,7 +126,7 @@ fn sidekiq_shows_quiets_and_stops_a_busy_worker() {
          Sidekiq::Workers.new.map { |_, _, work| [work['queue'], work['payload']['args']] }]";
     assert_eq!(
         sidekiq(&redis, script),
-        json!([worker.identity(), "images", 3, ["default"], true, [["default", ["long job"]]]])
+        json!([worker.id(), "images", 3, ["default"], true, [["default", ["long job"]]]])
     );
     assert!(page(&redis, "/busy").contains("long job"));
 

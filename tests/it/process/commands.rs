@@ -238,3 +238,31 @@ fn a_commands_own_push_reaches_the_workers_redis_namespace_and_batch() {
     let classes: String = done.map(|line| &line.split("class=").nth(1).unwrap()[..1]).collect();
     assert!(matches!(&*classes, "ABC" | "BAC"), "{log}");
 }
+
+#[test]
+fn a_commands_own_push_goes_by_the_workers_config_file() {
+    let redis = Redis::start();
+    let first = json!({"command": ["sh", "-c", "cd / && \"$0\" push Next", env!("CARGO_BIN_EXE_stdq")]});
+    let config = json!({"jobs": {"A": first, "Next": {"queue": "images"}}});
+    redis.folder.write("other.json", config.to_string());
+    push(&redis, "A", json!([]));
+    Finished::run(&mut stdq(&redis, &["work", "-C", "other.json", "--until-empty"])).success();
+    assert_eq!(redis.jobs("queue:images")[0]["class"], json!("Next"));
+}
+
+#[test]
+fn a_retry_can_name_its_class_and_a_cursor_must_fit_the_environment() {
+    let redis = Redis::start();
+    configure(&redis, json!({"command": ["sh", "-c", "tr -d '[]\"' >&3"]}));
+    let huge = format!("save {}", "1".repeat(140_000));
+    for answer in ["retry Net::ReadTimeout: too slow", "retry no such host: a", &huge] {
+        push(&redis, "A", json!([answer]));
+    }
+    drain(&redis);
+    let expected = [
+        "BadAnswer: a cursor is over the limit of 64 KiB",
+        "Error: no such host: a",
+        "Net::ReadTimeout: too slow",
+    ];
+    assert_eq!(failures(&redis, "retry"), expected);
+}

@@ -105,7 +105,7 @@ fn a_worker_that_loses_its_template_puts_its_jobs_back_and_fails() {
     let worker = app(&redis, &["work"]);
     let (fork, template) = (await_number(&worker, "holding in "), children(worker.pid())[0]);
     signal(template, "KILL");
-    assert!(worker.wait().complaint(1).contains("forked from died"));
+    assert!(worker.wait().complaint(1).contains("forked from has died"));
     await_end(fork);
     assert!(redis.await_jobs("queue:default", 1)[0]["retry_count"].is_null());
 }

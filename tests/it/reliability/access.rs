@@ -55,9 +55,9 @@ fn the_manuals_acls_allow_everything_and_no_more() {
         let runs = Runs::default();
         let worker = runs.worker(client(Format::Resque)).0.start().unwrap();
         runs.await_count(2);
-        redis.call(&["LPUSH", &format!("resque:stdq:{}-signals", worker.identity()), "TERM"]);
-        worker.wait();
-        runs.worker(client(Format::Resque)).0.until_empty(true).start().unwrap().wait();
+        redis.call(&["LPUSH", &format!("resque:stdq:{}-signals", worker.id()), "TERM"]);
+        worker.wait().unwrap();
+        runs.worker(client(Format::Resque)).0.until_empty(true).start().unwrap().wait().unwrap();
     });
 }
 

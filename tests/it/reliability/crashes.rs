@@ -7,7 +7,7 @@ use stdq::json::Value;
 use super::app::{ABORT, FAILS_LATE, GATED, SLOW};
 use super::journal::Journal;
 use super::{NUMBER, Runs, SECOND, await_drained, await_sweep, push_numbers};
-use crate::support::{Program, Redis, example, wait_until};
+use crate::support::{PROBE, Probe, Program, Redis, example, wait_until};
 
 fn start_worker(redis: &Redis, flags: &[&str]) -> Program {
     let worker = Program::start(example("chaos", redis, &["work"]).args(flags));
@@ -75,7 +75,7 @@ fn workers_with_the_same_host_name_and_pid_leave_each_other_alone() {
     let new = runs.worker(redis.client()).0.lease(SECOND).start().unwrap();
     await_sweep(&redis);
     new.stop().unwrap();
-    assert_eq!(redis.number(&["HLEN", &format!("stdq:held:{}", old.identity())]), 5);
+    assert_eq!(redis.number(&["HLEN", &format!("stdq:held:{}", old.id())]), 5);
     runs.release();
     runs.await_each_once(&redis, 0..5);
     old.stop().unwrap();
@@ -139,6 +139,38 @@ fn a_job_that_aborts_every_worker_dies_and_its_neighbours_finish() {
     let mut done = Journal::await_ids(&redis, "done", 30);
     done.dedup();
     assert_eq!((crashes, done), (5, Vec::from_iter(10..40)));
+}
+
+#[test]
+fn suspects_that_must_wait_their_turn_are_left_for_other_workers() {
+    let (redis, probes) = (Redis::start(), [Probe::holding(""), Probe::holding("")]);
+    let suspect = |number: u32| PROBE.with(number.to_string()).field("stdq_recoveries", 2);
+    redis.client().push_all((0..20).map(suspect)).unwrap();
+    let start = |probe: &Probe| {
+        let worker = redis.worker(probe.handlers(&PROBE)).0.start().unwrap();
+        probe.await_started(1);
+        worker
+    };
+    let workers = probes.each_ref().map(start);
+    probes.iter().for_each(Probe::let_go);
+    wait_until("all to run", || probes.iter().map(|probe| probe.started().len()).sum::<usize>() == 20);
+    workers.iter().for_each(|worker| worker.stop().unwrap());
+    assert_eq!(probes.each_ref().map(Probe::most_running), [1, 1]);
+}
+
+#[test]
+fn a_worker_that_cannot_be_recovered_holds_up_no_other() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    ["queue:broken", "dead"].iter().for_each(|key| _ = redis.call(&["SET", key, "oops"]));
+    for (worker, queue) in [("first", "broken"), ("second", "default")] {
+        let job = format!(r#"{{"class":"ProbeJob","args":["{worker}"]}}"#);
+        redis.call(&["HSET", &format!("stdq:held:{worker}"), &format!("1:{queue}"), &job]);
+        redis.call(&["ZADD", "stdq:leases", "0", worker]);
+    }
+    let worker = redis.worker(probe.handlers(&PROBE)).0.start().unwrap();
+    assert_eq!(probe.await_started(1), ["second"]);
+    worker.stop().unwrap();
+    assert_eq!(redis.keys("stdq:held:*"), ["stdq:held:first"]);
 }
 
 #[test]

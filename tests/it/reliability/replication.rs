@@ -81,7 +81,7 @@ fn pushes_that_wait_for_replicas_do_not_hold_up_the_lease() {
     let pusher = thread::spawn(move || client.push(NUMBER.with(0).queue("other")));
     wait_until("the push", || redis.number(&["LLEN", "queue:other"]) == 1);
     for _ in 0..2 {
-        let lease = || redis.call(&["ZSCORE", "stdq:leases", worker.identity()]);
+        let lease = || redis.call(&["ZSCORE", "stdq:leases", worker.id()]);
         let before = lease();
         wait_until("the lease to be renewed", || lease() != before);
     }

@@ -37,7 +37,9 @@ pub fn ruby(redis: &Redis, script: &str) -> String {
 fn beside(redis: &Redis, program: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.args(args).env("REDIS_URL", redis.url()).current_dir(redis.folder.path());
-    for variable in ["QUEUE", "QUEUES", "SIDEKIQ_COUNT", "NOTIFY_SOCKET"] {
+    for variable in
+        ["QUEUE", "QUEUES", "SIDEKIQ_COUNT", "NOTIFY_SOCKET", "STDQ_CONFIG", "STDQ_FORMAT", "STDQ_NAMESPACE"]
+    {
         command.env_remove(variable);
     }
     command

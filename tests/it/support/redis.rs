@@ -106,7 +106,7 @@ impl Redis {
         let (worker, log) = self.worker(handlers);
         let worker = settings(worker).until_empty(true).start().unwrap();
         log.await_text("stopped", 1);
-        worker.wait();
+        worker.wait().unwrap();
         log.text()
     }
 

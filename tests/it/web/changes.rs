@@ -60,7 +60,7 @@ fn it_pauses_a_queue_releases_a_lock_and_stops_a_worker() {
     log.await_text(": quiet", 1);
     site.press(&busy, "Stop", "");
     log.await_text(": stopping", 1);
-    worker.wait();
+    worker.wait().unwrap();
 }
 
 #[test]
