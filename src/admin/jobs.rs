@@ -37,8 +37,10 @@ impl Admin {
         let retries = if self.format() == Format::Resque { &Place::Schedule } else { &Place::Retry };
         let mut groups = Groups::default();
         let both = [retries, &Place::Dead];
+        let mut rest = filter.clone();
         for place in if place.is_some() { place.as_slice() } else { &both } {
-            self.for_all(place, filter, &mut |record| {
+            self.for_all(place, &rest.clone(), &mut |record| {
+                rest.limit = rest.limit.map(|limit| limit.saturating_sub(1));
                 if *record.place() == Place::Dead || record.error_class().is_some() {
                     groups.add(record);
                 }

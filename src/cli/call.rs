@@ -22,6 +22,8 @@ const SECTIONS: &[&str] = &[
 pub(super) struct Call {
     pub given: Given,
     pub config: Node,
+    /// The section under `groups` whose settings beat all others.
+    pub group: Option<Node>,
     /// The handlers that are built in.
     pub registry: Registry,
 }
@@ -36,7 +38,7 @@ impl Call {
         }
         let config = Node::load(path)?.only(&keys)?;
         jobs::check(config)?;
-        Ok(Self { given, config, registry })
+        Ok(Self { given, config, group: None, registry })
     }
 
     /// Every value of a flag, from the first place that gives any.
@@ -44,19 +46,25 @@ impl Call {
         let Some(flag) = self.given.command.all_flags().find(|flag| flag.name == name) else {
             return Ok(Vec::new());
         };
-        let mut all = Vec::new();
-        for &(name, text) in self.given.flags.iter().filter(|(given, _)| *given == name) {
-            all.push(Setting { text, origin: Origin::Flag(name) });
+        let (mut all, in_group) = (Vec::new(), flag.key.and_then(|key| self.in_group(key)));
+        if in_group.is_none() {
+            for &(name, text) in self.given.flags.iter().filter(|(given, _)| *given == name) {
+                all.push(Setting { text, origin: Origin::Flag(name) });
+            }
+            if all.is_empty() {
+                all.extend(flag.env.and_then(from_env));
+            }
         }
-        if all.is_empty() {
-            all.extend(flag.env.and_then(from_env));
-        }
-        if let Some(node) = flag.key.filter(|_| all.is_empty()).and_then(|key| self.config.get(key)) {
+        if let Some(node) = in_group.or_else(|| self.config.get(flag.key.filter(|_| all.is_empty())?)) {
             for item in node.items() {
                 all.push(item.setting()?);
             }
         }
         Ok(all)
+    }
+
+    pub(super) fn in_group(&self, key: &str) -> Option<Node> {
+        self.group?.get(key)
     }
 
     /// A flag's last value, read with one of `Setting`'s methods.

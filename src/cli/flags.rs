@@ -78,6 +78,13 @@ pub(super) fn parse(line: Vec<&'static str>) -> Result<Line> {
             ("-V" | "--version", _) => return Ok(Line::Version),
             ("--", Some(_)) => words.extend(&mut line),
             _ if word.starts_with('-') && word != "-" => read_flags(word, &mut line, command, &mut flags)?,
+            // Any other error would show it, with its password.
+            _ if word
+                .split_once("://")
+                .is_some_and(|(scheme, _)| scheme.starts_with("redis") || scheme == "unix") =>
+            {
+                return Err(Error::invalid("give the URL after --redis"));
+            }
             (_, Some(_)) => words.push(word),
             (_, None) => command = Some(find_command(word)?),
         }

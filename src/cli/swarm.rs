@@ -10,6 +10,7 @@ use super::setting::Setting;
 use super::{Command, work};
 use crate::error::{Error, Result};
 use crate::handler::Handlers;
+use crate::job::Format;
 use crate::log::Log;
 use crate::process::swarm::{self, Group, Plan};
 use crate::sys::launch::Launch;
@@ -49,7 +50,7 @@ fn run(call: Call) -> Result<()> {
     // Only the workers check the rest of the file again: a newer binary may know more keys.
     let read_plan = || {
         let given = Given { command, flags: flags.clone(), words: Vec::new() };
-        plan(&Call { given, config: Node::load(path)?, registry: Handlers::new(()).registry })
+        plan(&Call { given, config: Node::load(path)?, group: None, registry: Handlers::new(()).registry })
     };
     swarm::run(&read_plan, &|| Log::start(log_level, log_format, None))
 }
@@ -105,25 +106,20 @@ fn sections(call: &Call) -> Result<Vec<Node>> {
 /// Checks every group, and puts the settings of the one that `--group` names in place of the call's.
 pub(super) fn join_group(call: &mut Call) -> Result<()> {
     let (groups, mut keys) = (sections(call)?, vec!["processes", "max_memory"]);
-    let flags = work::FLAGS.concat();
-    for flag in &flags {
+    for flag in work::FLAGS.iter().copied().flatten() {
         keys.extend(flag.key);
     }
     for group in &groups {
-        group.only(&keys)?.read("concurrency", Setting::count)?;
+        call.group = Some(group.only(&keys)?);
+        work::settings(call, Format::Sidekiq)?;
     }
+    call.group = None;
     let Some(name) = call.read("group", Ok)? else { return Ok(()) };
     let group = groups.into_iter().find(|group| group.name() == name.text);
     let group = group.ok_or_else(|| name.expected("a name under \"groups\" in the config file"))?;
     if call.text("tag")?.is_none() {
         call.given.flags.push(("tag", name.text));
     }
-    for flag in flags {
-        let Some(node) = flag.key.and_then(|key| group.get(key)) else { continue };
-        call.given.flags.retain(|(given, _)| *given != flag.name);
-        for item in node.items() {
-            call.given.flags.push((flag.name, item.setting()?.text));
-        }
-    }
+    call.group = Some(group);
     Ok(())
 }

@@ -72,6 +72,9 @@ fn guard(call: &Call, address: SocketAddr, read_only: bool) -> Result<Guard> {
     let has_flag = call.given.flags.iter().any(|(name, _)| *name == PASSWORD_FILE.name);
     let password = match from_env("STDQ_WEB_PASSWORD").filter(|_| !has_flag) {
         Some(password) => Some(password.text),
+        None if !has_flag && std::env::var_os("STDQ_WEB_PASSWORD").is_some() => {
+            return Err(Error::invalid("STDQ_WEB_PASSWORD is empty; give it a password, or unset it"));
+        }
         None => call.text(PASSWORD_FILE.name)?.map(password_in).transpose()?,
     };
     let mut hosts = Vec::new();

@@ -67,23 +67,22 @@ pub(super) fn worker(mut call: Call) -> Result<Worker> {
     #[cfg(feature = "process")]
     super::programs::register(&mut call)?;
 
-    let duties = [
-        #[cfg(feature = "cron")]
-        super::cron::duty(&call)?,
-        #[cfg(feature = "web")]
-        super::web::duty(&call)?,
-        None,
-    ];
-    let mut worker = Worker::assemble(client, call.registry, settings);
-    worker.duties.extend(duties.into_iter().flatten());
-    if worker.registry.handlers.is_empty() && worker.duties.is_empty() {
+    #[allow(unused_mut)]
+    let mut duties = Vec::new();
+    #[cfg(feature = "cron")]
+    duties.extend(super::cron::duty(&call)?);
+    if call.registry.handlers.is_empty() && duties.is_empty() {
         let cure = "give --job 'CLASS=PROGRAM', or a \"command\" under \"jobs\" in stdq.json";
         return Err(Error::invalid(format!("there is no job to run; {cure}")));
     }
+    #[cfg(feature = "web")]
+    duties.extend(super::web::duty(&call)?);
+    let mut worker = Worker::assemble(client, call.registry, settings);
+    worker.duties = duties;
     worker.check().map(|()| worker)
 }
 
-fn settings(call: &Call, format: Format) -> Result<Settings> {
+pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
     use LogLevel::{Debug, Error, Info, Off, Warn};
     const LEVELS: [(&str, LogLevel); 5] =
         [("debug", Debug), ("info", Info), ("warn", Warn), ("error", Error), ("off", Off)];
@@ -114,7 +113,8 @@ fn settings(call: &Call, format: Format) -> Result<Settings> {
 
 /// Reads both Sidekiq's `critical,3` and Resque's `critical,default`.
 fn queues(call: &Call, format: Format) -> Result<Vec<Queue>> {
-    let has_flag = call.given.flags.iter().any(|(name, _)| *name == "queue");
+    let has_flag =
+        call.given.flags.iter().any(|(name, _)| *name == "queue") || call.in_group("queues").is_some();
     let resque =
         (format == Format::Resque && !has_flag).then(|| from_env("QUEUES").or_else(|| from_env("QUEUE")));
     let mut queues = Vec::<Queue>::new();

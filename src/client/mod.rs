@@ -250,5 +250,5 @@ impl fmt::Debug for Client {
 
 /// An empty variable counts as unset.
 pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }

@@ -96,8 +96,8 @@ impl Duty for Ticker {
         let mut wake = self.refreshed.unwrap_or(now) + REFRESH;
         for (schedule, done) in self.schedules.iter().zip(&mut self.done) {
             if let Some(tick) = done.and_then(|done| schedule.timing.last_between(done, now.seconds())) {
-                fire(crew, schedule, Moment::from_seconds(tick), now)?;
-                *done = Some(tick);
+                let is_settled = fire(crew, schedule, Moment::from_seconds(tick), now)?;
+                *done = if is_settled { Some(tick) } else { *done };
             }
             let next = schedule.timing.next_after(now.seconds());
             wake = next.map_or(wake, |next| wake.min(Moment::from_seconds(next)));
@@ -106,25 +106,26 @@ impl Duty for Ticker {
     }
 }
 
-/// An error means that Redis did not take the call, and that it is worth repeating.
-fn fire(crew: &Crew, schedule: &Schedule, tick: Moment, now: Moment) -> Result<()> {
+/// False if Redis refused the job, which the next turn tries again. An error means that Redis did
+/// not take the call at all.
+fn fire(crew: &Crew, schedule: &Schedule, tick: Moment, now: Moment) -> Result<bool> {
     let (log, about) = (&crew.log, format!("cron {}: the tick of {}", schedule.name, tick.iso8601()));
     if now - tick > schedule.catch_up.max(LEAST_CATCH_UP) {
         log.warn(format_args!("{about} is too old to catch up"));
-        return Ok(());
+        return Ok(true);
     }
     let prepared = catch_unwind(AssertUnwindSafe(|| crew.client.prepare(schedule.request.clone())));
     let prepared = prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")));
     let outcome = match &prepared {
         Ok(Some(entry)) => crew.store().tick(&schedule.name, tick, entry)?,
-        Ok(None) => return Ok(()),
+        Ok(None) => return Ok(true),
         Err(error) => Fired::Failed(error.clone()),
     };
-    match outcome {
+    match &outcome {
         Fired::Already => log.debug(format_args!("{about} was already fired")),
         Fired::Pushed(jid) => log.info(format_args!("{about} pushed {} {jid}", schedule.request.class())),
         Fired::Skipped(jid) => log.info(format_args!("{about} is skipped: job {jid} is under way")),
         Fired::Failed(error) => log.error(format_args!("{about} failed: {error}")),
     }
-    Ok(())
+    Ok(prepared.is_err() || !matches!(outcome, Fired::Failed(_)))
 }

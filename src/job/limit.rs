@@ -35,9 +35,6 @@ pub(crate) enum Scope {
 }
 
 impl Limit {
-    /// Jobs that may be killing workers run one at a time in each, so that a crash points at one.
-    pub(crate) const SUSPECTS: Self = Self::per_process(1).name("(suspects)");
-
     /// At most `count` at once in each worker process.
     pub const fn per_process(count: u32) -> Self {
         Self { scope: Scope::Process, ..Self::concurrent(count) }
@@ -98,6 +95,13 @@ impl Scope {
 }
 
 impl Claim {
+    /// Jobs that may be killing workers run one at a time in each, so that a crash points at one.
+    /// Only workers with the same queues share the line.
+    pub(crate) fn of_a_suspect(queues: &[&str]) -> Self {
+        let name = ["(suspects):", &queues.join(",")].concat();
+        Self { scope: Scope::Process, count: 1, interval: Duration::ZERO, name }
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut words = text.splitn(3, ' ');
         let scope = words.next()?;

@@ -12,7 +12,11 @@ pub(super) fn find_primary(server: &Server, sentinel: &Sentinel) -> Result<Addre
     let first = random::number() as usize % addresses.len();
     let mut found = ask(server, &addresses[first], sentinel);
     for address in addresses[first + 1..].iter().chain(&addresses[..first]) {
-        found = found.or_else(|_| ask(server, address, sentinel));
+        // A refusal ends a worker at its start, so it stands only if every sentinel gives one.
+        let weaker =
+            |earlier: Error, error: Error| if error.kind() == ErrorKind::Refused { earlier } else { error };
+        found =
+            found.or_else(|earlier| ask(server, address, sentinel).map_err(|error| weaker(earlier, error)));
     }
     found.map_err(|error| nothing_done(error).within(&"no sentinel named the primary"))
 }

@@ -55,6 +55,9 @@ fn parse(text: &str) -> Parsed<Url> {
     if (scheme != "unix" || !authority.is_empty()) && (path.contains('@') || query.contains('@')) {
         return Err("in a password, write / as %2F, ? as %3F and @ as %40");
     }
+    if [hosts, path].iter().any(|part| part.contains("password=")) {
+        return Err("put a ? before its first setting");
+    }
     match scheme.as_str() {
         "redis" | "rediss" => {
             url.addresses.push(address(hosts, 6379)?);
@@ -178,6 +181,7 @@ mod tests {
             ("redis://user:s3cret", "port"),
             ("redis://cache/s3cret", "number"),
             ("redis://cache?pass=s3cret", "password"),
+            ("unix:///run/redis.sock&password=s3cret", "?"),
             ("unix://s3cret.sock", "whole path"),
             ("redis+sentinel://:s3cret@a", "primary"),
         ] {

@@ -196,7 +196,9 @@ impl Moves<'_> {
             Fate::Succeeded | Fate::Discarded => self.step(&[&"HDEL", held, id]),
             Fate::Expired => self.step(&[&"HDEL", held, id]).step(&[&"INCR", &keys.expired()]),
             Fate::Moved(place, payload) => self.place(*place, payload).step(&[&"HDEL", held, id]),
-            Fate::PutBack => self.step(&[&"hand_over", held, id, &self.push_front(), &keys.queue(&id.queue)]),
+            Fate::PutBack => self
+                .step(&[&"hand_over", held, id, &self.push_front(), &keys.queue(&id.queue)])
+                .list_queue(&id.queue),
             Fate::SetAside => {
                 self.make_room_for_the_dead().step(&[&"hand_over", held, id, &"ZADD", &keys.dead(), &now])
             }

@@ -44,17 +44,18 @@ impl Moves<'_> {
     /// Passes on a job's slots, or the room that it was woken for and did not use. A rate's slot
     /// runs out by itself.
     pub(super) fn vacate(&mut self, ties: &Ties, holder: &Holder, id: &HeldId, has_run: bool) {
-        let (slot, push_front, queues) = (slot(holder, id), self.push_front(), self.keys.queue(""));
+        let (slot, push_front) = (slot(holder, id), self.push_front());
+        let (prefix, queues) = (self.keys.queue(""), self.keys.queues());
         for claim in ties.claims.iter().filter(|claim| !has_run || claim.scope != Scope::Rate) {
-            self.limit_step("vacate", claim, holder, &[&slot, &push_front, &queues]);
+            self.limit_step("vacate", claim, holder, &[&slot, &push_front, &prefix, &queues]);
         }
     }
 
     /// Looks at one member of the set of limits.
     pub(super) fn review_limit(&mut self, member: &Reply, holder: &Holder) -> &mut Self {
-        let (push_front, queues) = (self.push_front(), self.keys.queue(""));
+        let (push_front, prefix, queues) = (self.push_front(), self.keys.queue(""), self.keys.queues());
         match Claim::parse(member.text()) {
-            Some(claim) => self.limit_step("review", &claim, holder, &[&push_front, &queues]),
+            Some(claim) => self.limit_step("review", &claim, holder, &[&push_front, &prefix, &queues]),
             None => self.step(&[&"ZREM", &self.keys.limits(), &member.bytes()]),
         }
     }

@@ -119,9 +119,14 @@ impl Moves<'_> {
         if self.keys.format == Format::Sidekiq { "RPUSH" } else { "LPUSH" }
     }
 
+    /// Whatever puts a job in a queue does this too, since emptying a queue can take it off the list.
+    pub(super) fn list_queue(&mut self, queue: &str) -> &mut Self {
+        self.step(&[&"SADD", &self.keys.queues(), &queue])
+    }
+
     /// Adds jobs at the back of a queue.
     pub(super) fn enqueue(&mut self, queue: &str, payloads: &[&str]) -> &mut Self {
-        self.step(&[&"SADD", &self.keys.queues(), &queue]);
+        self.list_queue(queue);
         self.step_over(&[&self.keys.push_back(), &self.keys.queue(queue)], payloads)
     }
 

@@ -82,7 +82,7 @@ fn go_to_one_place(a: &Entry, b: &Entry) -> bool {
 impl Moves<'_> {
     /// Starts a gate that fails on a key of the wrong type, and with `batches` ends with 0 if a
     /// job's batch is missing.
-    fn check_places(&mut self, entries: &[Entry], batches: bool) {
+    pub(super) fn check_places(&mut self, entries: &[Entry], batches: bool) {
         let keys = self.keys;
         self.step(&[&"gate"]);
         for job in entries.chunk_by(go_to_one_place).map(|run| &run[0]) {

@@ -9,6 +9,16 @@ impl Store {
     /// Puts a lapsed worker's jobs at the front of their queues, forgets the worker, and returns
     /// how many jobs moved. Each move checks the lease again, so a worker that returns keeps the rest.
     pub(crate) fn recover(&self, worker: &str) -> Result<usize> {
+        let recovered = self.put_back_all(worker);
+        let mut moves = self.moves();
+        let now = moves.now;
+        moves.if_lapsed(worker).forget(worker).end();
+        // If it still holds something, other lapsed workers get their turn first.
+        moves.if_lapsed(worker).step(&[&"ZADD", &self.keys.leases(), &"XX", &now, &worker]);
+        moves.apply().and(recovered).map_err(|error| error.within(&format_args!("cannot recover {worker}")))
+    }
+
+    fn put_back_all(&self, worker: &str) -> Result<usize> {
         let held = self.keys.held(worker);
         let mut jobs = Vec::new();
         for (field, payload) in self.call(&[&"HGETALL", &held])?.into_pairs() {
@@ -24,7 +34,7 @@ impl Store {
             let new = counted.as_ref().map_or(&old[..], String::as_bytes);
             moves.if_lapsed(worker).step(&[&"is", old, &"HGET", &held, id]);
             moves.step(&[&moves.push_front(), &self.keys.queue(&id.queue), &new]);
-            moves.step(&[&"HDEL", &held, id]).end();
+            moves.step(&[&"HDEL", &held, id]).list_queue(&id.queue).end();
         }
         let results = moves.apply_each()?;
 
@@ -39,9 +49,7 @@ impl Store {
                 .untie_unrun(old)
                 .end();
         }
-        moves.if_lapsed(worker).forget(worker).end();
-        // If it still holds a job, other lapsed workers get their turn first.
-        moves.if_lapsed(worker).step(&[&"ZADD", &self.keys.leases(), &"XX", &now, &worker]).apply()?;
+        moves.apply()?;
         Ok(results.iter().filter(|&result| *result == Reply::Nil).count())
     }
 

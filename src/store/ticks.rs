@@ -23,7 +23,9 @@ impl Store {
     /// Takes a tick and adds its job in one move, so that no crash can come between the two.
     pub(crate) fn tick(&self, name: &str, at: Moment, job: &Entry) -> Result<Fired> {
         let mut moves = self.adding_moves();
-        moves.step(&[&"raise", &self.keys.ticks(), &name, &at.seconds()]).add(std::slice::from_ref(job));
+        let jobs = std::slice::from_ref(job);
+        moves.check_places(jobs, false);
+        moves.step(&[&"raise", &self.keys.ticks(), &name, &at.seconds()]).add(jobs);
         Ok(match moves.apply_each()?.pop().unwrap_or_default().checked() {
             Ok(Reply::Integer(0)) => Fired::Already,
             Ok(Reply::Nil) => Fired::Pushed(job.payload.jid().to_owned()),

@@ -69,15 +69,15 @@ impl Moves<'_> {
             self.step(&[&"HSET", &key, &"parent", &parent]);
         }
         self.step(&[&"HSET", &key, &"id", id, &"description", &batch.description, &"created_at", &now]);
+        self.step(&[&"HSET", &key, &"queue_prefix", &keys.queue(""), &"queues", &keys.queues()]);
         self.step(&[&"HSET", &key, &"schedule", &keys.schedule()]);
         self.step(&[&"PEXPIRE", &key, &milliseconds(batch.ttl)]);
         for (event, callback) in [("complete", &batch.on_complete), ("success", &batch.on_success)] {
             let Some(callback) = callback else { continue };
             // It is enqueued later, by a script, which cannot write the time into it.
             let payload = callback.payload.edit().remove(&["enqueued_at"]).finish();
-            self.step(&[&"SADD", &keys.queues(), &&*callback.queue]);
             self.step(&[&"HSET", &key, &event, &payload]);
-            self.step(&[&"HSET", &key, &format!("{event}:queue"), &keys.queue(&callback.queue)]);
+            self.step(&[&"HSET", &key, &format!("{event}:queue"), &&*callback.queue]);
             self.step(&[&"HSET", &key, &format!("{event}:jid"), &callback.payload.jid()]);
         }
         self.step(&[&"ZREMRANGEBYSCORE", &keys.batches(), &"-inf", &now]);

@@ -7,6 +7,7 @@ use crate::admin::{Admin, Process};
 use crate::client::Client;
 use crate::clock::Seconds;
 use crate::error::Result;
+use crate::log::printable;
 
 /// The worker that answers a scrape, if one does.
 pub(super) struct Own {
@@ -54,9 +55,10 @@ fn fleet(client: &Client) -> Result<Report> {
     #[cfg(feature = "cron")]
     {
         out.family("cron_last_tick_timestamp_seconds", "The last tick that a schedule fired");
-        client.store().schedules(&mut |name, _, last| {
+        // Redis has just answered, so a failure here must not say that it is down.
+        let _ = client.store().schedules(&mut |name, _, last| {
             last.inspect(|last| out.sample("schedule", name, &last.seconds()));
-        })?;
+        });
     }
     Ok(out)
 }
@@ -81,9 +83,9 @@ impl Report {
 
     fn sample(&mut self, label: &str, text: &str, value: &dyn Display) {
         self.text.extend(["stdq_", self.family, "{", label, "=\""]);
-        for letter in text.chars() {
-            self.text.push_str(if matches!(letter, '\\' | '"' | '\n') { "\\" } else { "" });
-            self.text.push(if letter == '\n' { 'n' } else { letter });
+        for letter in printable(&text).chars() {
+            self.text.push_str(if matches!(letter, '\\' | '"') { "\\" } else { "" });
+            self.text.push(letter);
         }
         let _ = writeln!(self.text, "\"}} {value}");
     }

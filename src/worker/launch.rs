@@ -25,7 +25,6 @@ impl Worker {
         named.clone().try_for_each(check_queue_name)?;
         let has_comma = settings.queues.iter().any(|queue| queue.name.contains(','));
         if settings.queues.is_empty() {
-            let named = named.chain(handlers.is_empty().then_some(Options::DEFAULT.queue));
             settings.queues = named.map(|name| Queue { name: name.into(), weight: 1 }).collect();
         }
         settings.queues = queues::normalized(&settings.queues);
@@ -75,6 +74,7 @@ impl Worker {
         let (threads, queues) =
             (Count(crew.settings.concurrency, "thread"), crew.profile.queue_names().join(","));
         let (identity, url) = (crew.identity(), &crew.store().server.url);
+        let queues = if queues.is_empty() { "no queue" } else { &queues };
         crew.log.info(format_args!("worker {identity} runs {queues} on {threads}, from Redis at {url}"));
         crew.announce(Event::Startup);
 

@@ -8,7 +8,7 @@ use super::board::{Finished, Held};
 use super::supervisor::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Context, Host, Outcome, Reason};
-use crate::job::{Draft, Fate, Limit, Options, Payload, field};
+use crate::job::{Claim, Draft, Fate, Options, Payload, field};
 use crate::json::Value;
 use crate::log::{LogLevel, Subject};
 use crate::store::{Settlement, Ties};
@@ -45,13 +45,13 @@ impl Run<'_> {
         let (handler, options) = self.handler();
         let payload = &self.job.payload;
         let mut cx = self.context(options);
-        let turn = payload.is_suspect().then_some(&Limit::SUSPECTS);
-        let claims = options.limits.iter().flatten().chain(turn).map(|limit| limit.claim(payload)).collect();
+        let turn = payload.is_suspect().then(|| Claim::of_a_suspect(&self.crew.profile.queue_names()));
+        let must_note_start = turn.is_some() || payload.can_expire();
+        let claims = options.limits.iter().flatten().map(|limit| limit.claim(payload)).chain(turn).collect();
         let ties = Ties::of(payload, claims);
         if let Some(expired) = Outcome::expired(&cx) {
             return self.finished(expired.fate, ties, None);
         }
-        let must_note_start = turn.is_some() || payload.can_expire();
         let rewritten = must_note_start.then(|| self.held_draft().finish());
         if ties.is_some() || rewritten.is_some() {
             let (store, holder) = (self.crew.store(), &self.crew.holder);

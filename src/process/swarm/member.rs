@@ -30,6 +30,8 @@ pub(super) struct Member {
     pub since: Instant,
     /// It is to go, once another has taken its place.
     pub is_stale: bool,
+    /// It takes no more jobs, so it is not worth keeping when a restart fails.
+    pub is_quiet: bool,
     /// Known from the moment at which it answers signals, and before it holds any job.
     pub identity: Option<String>,
     /// The Redis that it uses, which a later plan may not.
@@ -60,6 +62,7 @@ impl Member {
             stage: Stage::Starting,
             since: Instant::now(),
             is_stale: false,
+            is_quiet: false,
             identity: None,
             client: plan.client.clone(),
             deferred: Vec::new(),
@@ -88,6 +91,7 @@ impl Member {
     }
 
     pub(super) fn signal(&mut self, signal: Signal) {
+        self.is_quiet |= signal == Signal::TSTP;
         self.deferred.push(signal);
         self.deliver_signals();
     }

@@ -46,7 +46,9 @@ pub(super) fn awaits_the_first(members: &[Member]) -> bool {
 pub(super) fn keep_the_oldest(groups: &[Group], members: &mut [Member]) {
     members.iter_mut().for_each(|member| member.is_stale = true);
     for group in groups {
-        for member in members.iter_mut().filter(|member| member.stays_in(group)).take(group.count) {
+        for member in
+            members.iter_mut().filter(|member| member.stays_in(group) && !member.is_quiet).take(group.count)
+        {
             member.is_stale = false;
         }
     }

@@ -140,8 +140,8 @@ impl Moves<'_> {
                 // Not by its bytes, which change whenever it saves a cursor.
                 self.step(&[&"has", &"HEXISTS", key, &item.label]);
                 self.deliver(plan).step(&[&"HDEL", key, &item.label]);
-                let record = shelf.record(item);
-                self.signal(&shelf.owner, &format!("CANCEL {}", record.jid().unwrap_or(&item.label)))
+                // Nor by its jid, which the worker may be running anew by the time it reads this.
+                self.signal(&shelf.owner, &["CANCEL ", &item.label].concat())
             }
         };
         self.release(shelf, item, plan).tidy_shelf(shelf)

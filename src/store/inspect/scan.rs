@@ -69,7 +69,7 @@ impl Store {
         match shelf.shape {
             _ if start == length => Ok(true),
             Shape::List { front_is_left } => {
-                self.scan_list(&shelf.key, front_is_left != route.reversed, start..length, visit)
+                self.scan_list(&shelf.key, front_is_left, route.reversed, start..length, visit)
             }
             Shape::SortedSet => self.scan_set(&shelf.key, route.reversed, start, visit),
             Shape::Hash => {
@@ -112,7 +112,15 @@ impl Store {
         }
     }
 
-    fn scan_list(&self, key: &str, from_left: bool, range: Range<usize>, visit: Visitor) -> Result<bool> {
+    fn scan_list(
+        &self,
+        key: &str,
+        front_is_left: bool,
+        reversed: bool,
+        range: Range<usize>,
+        visit: Visitor,
+    ) -> Result<bool> {
+        let (from_left, mut may_repeat) = (front_is_left != reversed, range.end);
         let (mut start, mut left, mut count) = (range.start, range.len(), FIRST_CHUNK);
         let (mut anchor, mut misses) = (None::<Item>, 0);
         while left > 0 {
@@ -125,6 +133,13 @@ impl Store {
                     misses += 1;
                     let is_lost = misses % 2 == 0 && start < SEARCH_DEPTH;
                     let found = if is_lost { self.search(key, from_left, bytes)? } else { Some(start) };
+                    match found {
+                        // Workers have taken it, and with it all that was still to come.
+                        None if reversed => break,
+                        // The scan starts over, and if the item was deleted it meets old ones first.
+                        None => left += std::mem::take(&mut may_repeat).saturating_sub(left),
+                        Some(_) => {}
+                    }
                     (start, count) =
                         (found.unwrap_or(0).saturating_sub(count / 2), count.max(chunk_size(&chunk)));
                     anchor = anchor.filter(|_| found.is_some());

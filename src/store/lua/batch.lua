@@ -19,9 +19,9 @@ local function call_back(batch, event, parent)
   local fields = {event, event .. ':queue', event .. ':jid'}
   local payload, queue, jid = unpack(redis.call('HMGET', batch, unpack(fields)))
   if not payload then return end
-  if not tonumber(redis.pcall('LPUSH', queue, payload)) then
-    redis.call('ZADD', redis.call('HGET', batch, 'schedule'), now(), payload)
-  end
+  local prefix, queues, schedule = unpack(redis.call('HMGET', batch, 'queue_prefix', 'queues', 'schedule'))
+  redis.call('SADD', queues, queue)
+  if not tonumber(redis.pcall('LPUSH', prefix .. queue, payload)) then redis.call('ZADD', schedule, now(), payload) end
   redis.call('HDEL', batch, unpack(fields))
   if parent then steps.join(parent, jid) end
 end

@@ -30,12 +30,14 @@ local function look_soon(limits, limit, slots, waiting, count)
 end
 
 -- Puts the oldest waiting jobs at the front of their queues, where they ask for room again.
-local function wake(waiting, count, push_front, queue_prefix)
+-- The steps that call this end in its last three words.
+local function wake(waiting, count, push_front, queue_prefix, queues)
   local woken = count > 0 and redis.call('ZRANGE', waiting, 0, math.min(count, MAX_WAKE) - 1) or {}
   for i = #woken, 1, -1 do
     local queue, payload = woken[i]:match('^([^\n]*)\n[^\n]*\n(.*)')
     if tonumber(redis.pcall(push_front, queue_prefix .. queue, payload)) then
       redis.call('ZREM', waiting, woken[i])
+      redis.call('SADD', queues, queue)
     else
       -- Its queue is not a list. It goes on waiting, behind the others.
       redis.call('ZADD', waiting, now(), woken[i])
@@ -60,13 +62,13 @@ function steps.occupy(limits, limit, slots, waiting, count, _, slot, millisecond
 end
 
 -- Frees a slot, and wakes the next job if there is room.
-function steps.vacate(_, _, slots, waiting, count, owner, slot, push_front, queue_prefix)
+function steps.vacate(_, _, slots, waiting, count, owner, slot, ...)
   redis.call('ZREM', slots, slot)
-  wake(waiting, math.min(room(slots, count, owner), 1), push_front, queue_prefix)
+  wake(waiting, math.min(room(slots, count, owner), 1), ...)
 end
 
 -- Frees the slots of jobs that are no longer held, and wakes as many jobs as there is room for.
-function steps.review(limits, limit, slots, waiting, count, owner, push_front, queue_prefix)
+function steps.review(limits, limit, slots, waiting, count, owner, ...)
   for _, slot in ipairs(redis.call('ZRANGE', slots, 'inf', 'inf', 'BYSCORE')) do
     if redis.call('HEXISTS', slot:match('^(.*)\n(.*)')) == 0 then redis.call('ZREM', slots, slot) end
   end
@@ -76,5 +78,5 @@ function steps.review(limits, limit, slots, waiting, count, owner, push_front, q
   -- One look wakes only so many, which must not become the limit.
   if free > MAX_WAKE and redis.call('ZCARD', waiting) > MAX_WAKE then time = now() + 0.05 end
   if time then redis.call('ZADD', limits, time, limit) else redis.call('ZREM', limits, limit) end
-  wake(waiting, free, push_front, queue_prefix)
+  wake(waiting, free, ...)
 end

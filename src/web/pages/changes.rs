@@ -68,7 +68,7 @@ pub(super) fn for_jobs(place: &Place) -> Vec<&'static Verb> {
     let delete = if *place == Place::Running { &ABORT } else { &DELETE };
     let mut verbs = Vec::new();
     for (action, verb) in ACTIONS.iter().zip([retry, &MOVE, &KILL, delete]) {
-        if action.suits(place) {
+        if action.suits(place) && (*action != Action::Retry || *place != Place::Anywhere) {
             verbs.push(verb);
         }
     }
@@ -80,8 +80,9 @@ pub(super) fn make(page: &Page) -> Result<Link> {
     let verb = VERBS.iter().find(|verb| verb.label == page.get("do"));
     let verb = verb.ok_or_else(|| Error::invalid("there is no such change"))?;
     let (label, on) = (verb.label, page.get("on"));
-    let count = (verb.run)(page, on)?;
-    page.site.log.info(format_args!("{label} {on} at {}: {count} changed", page.here));
+    let (log, change) = (&page.site.log, format!("{label} {on} at {}", page.here));
+    let count = (verb.run)(page, on).inspect_err(|error| log.warn(format_args!("{change}: {error}")))?;
+    log.info(format_args!("{change}: {count} changed"));
     Ok(page.here.with("did", &label).with("count", &count))
 }
 

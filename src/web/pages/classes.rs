@@ -77,10 +77,12 @@ pub(super) fn errors(page: &Page) -> Result<Html> {
         let (class, error) = (latest.class(), latest.error_class().unwrap_or_default());
         let group =
             jobs::link(latest.place()).with("class", &class.unwrap_or_default()).with("error", &error);
+        let name = clipped(class.unwrap_or("Not a job"), 100);
         let (tone, state) =
             if *latest.place() == Place::Dead { ("bad", "dead") } else { ("warn", "retrying") };
         table.row(&[
-            &group.around(&clipped(class.unwrap_or("Not a job"), 100)),
+            // A link that lacked a condition would lead to other groups' jobs too.
+            &if error.is_empty() { html!("{}", name) } else { group.around(&name) },
             &job::error(latest, 200),
             &tag(tone, state),
             &html!("{}{}", count, meter(tone, *count, all[0].count)),

@@ -84,7 +84,9 @@ pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
 
 /// Says how many jobs a change to all the matches is about, before it can be made.
 fn ask(page: &Page, place: &Place, verb: &Verb) -> Result<Html> {
-    let count = page.admin.dry_run(&Action::Delete, place, &filter(page))?;
+    // Of what a search finds, the dead cannot be killed.
+    let action = if verb.label == changes::KILL.label { &Action::Kill } else { &Action::Delete };
+    let count = page.admin.dry_run(action, place, &filter(page))?;
     let target = page.here.with("page", &"").with("at", place).with("all", &"yes");
     let question = html!(
         "<b>{} {} job{}?</b> This takes in every page, and jobs that arrive meanwhile. {}{}",

@@ -268,3 +268,30 @@ fn what_a_worker_counts_comes_back_by_day_minute_class_and_duration() {
     assert_eq!((buckets[0].count, buckets.iter().map(|bucket| bucket.count).sum::<u64>()), (0, 3));
     assert_eq!(admin.classes(100 * hour).unwrap_err().kind(), ErrorKind::Invalid);
 }
+
+#[test]
+fn a_listing_whose_last_job_has_gone_misses_none_and_in_reverse_repeats_none() {
+    for reverse in [false, true] {
+        let redis = Redis::start();
+        redis.client().push_all((0..3000).map(|number: u32| stdq::Request::new("A", number))).unwrap();
+        let (mut seen, filter) = (Vec::new(), if reverse { Filter::new().reverse() } else { Filter::new() });
+        let visit = |job: stdq::admin::Record| {
+            seen.push(job.get("args").unwrap()[0].to::<u32>().unwrap());
+            if seen.len() == 1200 && reverse {
+                redis.call(&["LTRIM", "queue:default", "0", "999"]);
+            } else if seen.len() == 1200 {
+                let doomed = redis.texts(&["LRANGE", "queue:default", "1200", "1799"]);
+                doomed.iter().for_each(|job| _ = redis.call(&["LREM", "queue:default", "1", job]));
+            }
+            true
+        };
+        stdq::admin::Admin::new(redis.client())
+            .each(&Place::Queue("default".into()), &filter, visit)
+            .unwrap();
+        assert!(if reverse {
+            seen.is_sorted_by(|a, b| a > b)
+        } else {
+            (1800..3000).all(|n| seen.contains(&n))
+        });
+    }
+}

@@ -7,7 +7,7 @@ use stdq::admin::{Action, Filter, Place};
 use stdq::{Batch, Format, Handlers, Job, Limit, Unique};
 
 use super::{admin, default_queue, json_lines, numbers, run};
-use crate::support::{Redis, wait_until};
+use crate::support::{PROBE, Probe, Redis, wait_until};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const SYNC: Job<u32> = Job::new("SyncJob").unique(Unique::until_done(HOUR));
@@ -103,4 +103,54 @@ fn jobs_that_wait_for_a_limit_are_shown_and_can_be_changed() {
     gate.send(()).unwrap();
     worker.stop().unwrap();
     assert_eq!(admin.stats().unwrap().processed, 1);
+}
+
+#[test]
+fn a_job_that_returns_to_an_emptied_queue_puts_it_back_on_the_list() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = |queue: &'static str| PROBE.with(queue.into()).queue(queue);
+    redis.client().push_batch(stdq::Batch::new("").on_complete(job("callback")), [job("default")]).unwrap();
+    let payload = r#"{"class":"ProbeJob","args":["a"]}"#;
+    redis.call(&["HSET", "stdq:held:gone", "1:recovered", payload]);
+    redis.call(&["ZADD", "stdq:leases", "0", "gone"]);
+    redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", "0", &format!("woken\n\n{payload}")]);
+    redis.call(&["ZADD", "stdq:limits", "0", "concurrent 1 ProbeJob"]);
+    redis.client().push(PROBE.with("stays".into()).queue("put back")).unwrap();
+    let handlers = Handlers::new(probe.clone()).on(&PROBE, |probe, cx, name| {
+        probe.stay(&name);
+        wait_until("the shutdown", || name != "stays" || cx.checkpoint().is_err());
+        Ok(cx.checkpoint().or_else(|error| if name == "stays" { Err(error) } else { Ok(()) })?)
+    });
+    let worker = redis.worker(handlers).0.queue("default").queue("put back").start().unwrap();
+    probe.await_started(2);
+    redis.call(&["SREM", "queues", "put back"]);
+    ["callback", "recovered", "woken"]
+        .iter()
+        .for_each(|name| _ = redis.await_jobs(&format!("queue:{name}"), 1));
+    worker.stop().unwrap();
+    let mut listed = redis.texts(&["SMEMBERS", "queues"]);
+    listed.sort();
+    assert_eq!(listed, ["callback", "default", "put back", "recovered", "woken"]);
+}
+
+#[test]
+fn cancelling_one_run_of_a_jid_leaves_another_alone() {
+    let (redis, probe) = (Redis::start(), Probe::holding("twin"));
+    let twin = |name: &str| PROBE.with(name.into()).field("jid", "same");
+    redis.client().push_all([twin("twin one"), twin("twin two")]).unwrap();
+    let handlers = Handlers::new(probe.clone()).on(&PROBE, |probe, cx, name| {
+        wait_until("the order", || name != "twin one" || cx.checkpoint().is_err());
+        probe.stay(&name);
+        Ok(cx.checkpoint()?)
+    });
+    let (worker, log) = redis.worker(handlers);
+    let worker = worker.start().unwrap();
+    log.await_text(": start", 2);
+    let admin = stdq::admin::Admin::new(redis.client());
+    assert_eq!(admin.apply(&Action::Delete, &Place::Held, &Filter::new().text("one")).unwrap(), 1);
+    probe.await_started(2);
+    probe.let_go();
+    log.await_text("elapsed", 2);
+    worker.stop().unwrap();
+    assert_eq!((log.count("cancelled"), log.count(": done")), (1, 1));
 }

@@ -121,3 +121,12 @@ fn every_command_has_help_with_an_example_and_needs_no_state_for_it() {
     run(&["push", "EchoJob"]).success();
     assert!(run(&["work"]).complaint(1).contains("no database"));
 }
+
+#[test]
+fn a_url_without_its_flag_is_not_shown() {
+    let (redis, url) = (Redis::start(), "redis://:s3cret@127.0.0.1:1");
+    for args in [&[url][..], &["work", url], &["ls", url]] {
+        let error = Finished::run(&mut stdq(&redis, args)).complaint(2);
+        assert!(error.contains("--redis") && !error.contains("s3cret"), "{error}");
+    }
+}

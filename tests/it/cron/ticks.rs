@@ -183,3 +183,20 @@ fn what_cannot_work_is_refused_before_the_worker_starts() {
         refusal(Format::Resque, &[daily.skip_while_running(PATIENCE)]).contains("Resque's format cannot")
     );
 }
+
+#[test]
+fn a_tick_whose_queue_is_no_list_is_not_used_up_and_a_worker_with_no_jobs_takes_none() {
+    let redis = Redis::start();
+    configure(&redis, now(&redis) - 60, "@daily", "1h");
+    remember(&redis, "@daily", "Here");
+    redis.call(&["SET", "queue:ticks", "oops"]);
+    redis.call(&["LPUSH", "queue:default", r#"{"class":"RubyJob","args":[],"retry":false}"#]);
+    for outcome in ["failed", "pushed"] {
+        let worker = Program::start(stdq(&redis, &["work"]).env("TZDIR", redis.folder.path()));
+        worker.out.await_text(outcome, 1);
+        worker.signal("TERM");
+        assert!(worker.wait().success().contains("runs no queue"));
+        assert_eq!(redis.number(&["DEL", "queue:ticks"]), 1);
+    }
+    assert_eq!(redis.jobs("queue:default").len(), 1);
+}

@@ -238,3 +238,25 @@ fn a_swarm_that_cannot_start_says_why_once() {
     redis.folder.write("stdq.json", r#"{"groups": {"a": {"queus": "x"}}}"#);
     assert!(app(&redis, &["swarm"]).wait().complaint(2).contains("the nearest is \"queues\""));
 }
+
+#[test]
+fn quiet_workers_are_replaced_although_their_restart_failed() {
+    let redis = Redis::start();
+    let swarm = swarm(&redis, &["-n1"]);
+    swarm.signal("TSTP");
+    await_title(swarm.pid(), "forks swarm [1 worker] quiet");
+    let fault = redis.folder.write("fault", "state");
+    swarm.signal("HUP");
+    swarm.out.await_text(FAILED, 1);
+    fs::remove_file(fault).unwrap();
+    push(&redis, "PlainJob", json!(["report"]));
+    swarm.out.await_text(": done", 1);
+    stop(swarm);
+}
+
+#[test]
+fn a_mistake_in_any_group_is_named_before_a_worker_starts() {
+    let redis = Redis::start();
+    redis.folder.write("stdq.json", "{\"groups\": {\"a\": {},\n\"b\": {\"lease\": \"long\"}}}");
+    assert!(app(&redis, &["swarm"]).wait().complaint(2).contains("stdq.json:2: lease: expected a time"));
+}

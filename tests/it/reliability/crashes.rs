@@ -167,10 +167,25 @@ fn a_worker_that_cannot_be_recovered_holds_up_no_other() {
         redis.call(&["HSET", &format!("stdq:held:{worker}"), &format!("1:{queue}"), &job]);
         redis.call(&["ZADD", "stdq:leases", "0", worker]);
     }
+    redis.call(&["SET", "stdq:held:damaged", "oops"]);
+    redis.call(&["ZADD", "stdq:leases", "0", "damaged"]);
     let worker = redis.worker(probe.handlers(&PROBE)).0.start().unwrap();
     assert_eq!(probe.await_started(1), ["second"]);
     worker.stop().unwrap();
-    assert_eq!(redis.keys("stdq:held:*"), ["stdq:held:first"]);
+    assert_eq!(redis.keys("stdq:held:*"), ["stdq:held:damaged", "stdq:held:first"]);
+}
+
+#[test]
+fn suspects_do_not_wait_behind_those_of_other_workers_queues() {
+    let (redis, stuck, free) = (Redis::start(), Probe::holding(""), Probe::default());
+    let suspect = |queue: &'static str| PROBE.with(queue.into()).queue(queue).field("stdq_recoveries", 2);
+    redis.client().push_all(["a", "a", "a", "b", "b", "b"].map(suspect)).unwrap();
+    let worker = redis.worker(stuck.handlers(&PROBE)).0.queue("a").start().unwrap();
+    wait_until("suspects to wait", || !redis.keys("stdq:waiting:*").is_empty());
+    redis.drain_with(free.handlers(&PROBE), |worker| worker.queue("b"));
+    assert_eq!(free.started().len(), 3);
+    stuck.let_go();
+    worker.stop().unwrap();
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn metrics_have_the_totals_and_escape_their_labels() {
         "# TYPE stdq_dead_jobs gauge",
         "stdq_dead_jobs 1",
         r#"stdq_queue_jobs{queue="a\"b\\c"} 2"#,
-        r#"stdq_queue_paused{queue="two\nlines"} 1"#,
+        r#"stdq_queue_paused{queue="two\\nlines"} 1"#,
         "stdq_redis_up 1",
     ] {
         assert!(reply.body.lines().any(|other| other == line), "no {line} in {}", reply.body);

@@ -14,12 +14,12 @@ fn an_address_off_loopback_needs_a_password() {
     for (flags, cause) in [
         (&["web", "--listen", "0.0.0.0:0"][..], "needs a password"),
         (&["web", "--listen", "[::]:0"], "needs a password"),
-        (&["work", "--metrics", "0.0.0.0:0"], "needs a password"),
+        (&["work", "--job", "A=true", "--metrics", "0.0.0.0:0"], "needs a password"),
         (&["web", "--listen", "0", "--password-file", &blank], "one line"),
         (&["web", "--listen", "0", "--password-file", "missing"], "cannot read missing"),
         (&["web", "--listen", "everywhere"], "expected a port"),
     ] {
-        let complaint = Finished::run(stdq(&redis, flags).env("STDQ_WEB_PASSWORD", "")).complaint(2);
+        let complaint = Finished::run(stdq(&redis, flags).env_remove("STDQ_WEB_PASSWORD")).complaint(2);
         assert!(complaint.contains(cause), "{complaint}");
     }
     let site = Site::start(&redis, &[]);
@@ -186,4 +186,12 @@ fn only_so_many_requests_are_worked_on_at_once() {
     redis.signal("CONT");
     assert!(held.into_iter().all(|socket| Reply::read(socket).status == 200));
     wait_until("room", || site.get("style.css").status == 200);
+}
+
+#[test]
+fn an_empty_password_is_refused_rather_than_taken_for_none() {
+    let redis = Redis::start();
+    let error =
+        Finished::run(stdq(&redis, &["web", "--listen", "0"]).env("STDQ_WEB_PASSWORD", "")).complaint(2);
+    assert!(error.contains("is empty"), "{error}");
 }
