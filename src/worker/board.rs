@@ -68,8 +68,8 @@ pub(super) struct Board {
     pub settled: Vec<Settlement>,
     pub settled_since: Instant,
     /// Finished jobs' buffers, for the next trip to fill.
-    pub spare: Vec<Vec<u8>>,
-    pub kits: Vec<Kit>,
+    spare: Vec<Vec<u8>>,
+    kits: Vec<Kit>,
     /// By handler, and one more for unknown classes.
     pub tallies: Vec<Tally>,
 
@@ -100,10 +100,6 @@ pub(super) struct Board {
 }
 
 impl Held {
-    pub(super) fn new(id: HeldId, payload: Payload, start_by: Instant) -> Self {
-        Self { id, payload, start_by, told: AtomicU8::new(0) }
-    }
-
     pub(super) fn tell(&self, reason: Reason) {
         self.told.fetch_or(1 << reason as u8, Ordering::Relaxed);
     }
@@ -143,7 +139,32 @@ impl Board {
         }
     }
 
-    pub(super) fn receive(&mut self, job: Held) {
+    /// For a trip to take along, with every settled fate in it.
+    pub(super) fn pack_kit(&mut self) -> Kit {
+        let mut kit = self.kits.pop().unwrap_or_default();
+        std::mem::swap(&mut kit.settlements, &mut self.settled);
+        kit.buffers.append(&mut self.spare);
+        kit
+    }
+
+    /// Takes in what a trip brings back: fates that are still to be recorded, and new jobs.
+    pub(super) fn unpack_kit(&mut self, mut kit: Kit, start_by: Instant, now: Instant) {
+        kit.settlements.drain(..).for_each(|settlement| self.settle(settlement, now));
+        for (id, payload) in kit.jobs.drain(..) {
+            match payload {
+                Some(payload) => self.receive(Held { id, payload, start_by, told: AtomicU8::new(0) }),
+                None => self.settle(Settlement::untied(id, Fate::SetAside), now),
+            }
+        }
+        kit.buffers.truncate(MAX_TRIP);
+        self.kits.push(kit);
+    }
+
+    pub(super) fn free_kits(&mut self) {
+        (self.spare, self.kits) = Default::default();
+    }
+
+    fn receive(&mut self, job: Held) {
         self.fetched += 1;
         self.ready_bytes += job.payload.text().len();
         self.ready.push_back(job);

@@ -6,7 +6,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::board::{Board, Finished, Held};
-use super::pace::{MAX_TRIP, SHELF_LIFE};
+use super::pace::SHELF_LIFE;
 use super::supervisor::Report;
 use super::{Crew, Mode};
 use crate::error::{Error, ErrorKind, Result};
@@ -63,9 +63,7 @@ impl Crew {
 
     /// Records all settled fates and asks for `wanted` jobs. The board is unlocked meanwhile.
     pub(super) fn trip<'a>(&'a self, mut board: Locked<'a>, wanted: usize) -> Locked<'a> {
-        let mut kit = board.kits.pop().unwrap_or_default();
-        mem::swap(&mut kit.settlements, &mut board.settled);
-        kit.buffers.append(&mut board.spare);
+        let mut kit = board.pack_kit();
         let (queues, number, epoch) = (board.queues.clone(), board.numbered, board.epoch);
         let order = Order { settlements: &kit.settlements, queues: &queues, wanted, number, epoch };
         (board.trips, board.asked, board.numbered) =
@@ -95,15 +93,7 @@ impl Crew {
 
         let mut board = self.board();
         (board.trips, board.asked) = (board.trips - 1, board.asked - wanted);
-        kit.settlements.drain(..).for_each(|settlement| board.settle(settlement, now));
-        for (id, payload) in kit.jobs.drain(..) {
-            match payload {
-                Some(payload) => board.receive(Held::new(id, payload, start_by)),
-                None => board.settle(Settlement::untied(id, Fate::SetAside), now),
-            }
-        }
-        kit.buffers.truncate(MAX_TRIP);
-        board.kits.push(kit);
+        board.unpack_kit(kit, start_by, now);
         match haul {
             Ok(haul) if haul.evicted => {
                 if !mem::replace(&mut board.in_doubt, true) {
@@ -180,7 +170,7 @@ impl Crew {
         board.pace.trip_took(round_trip);
         board.pace.found(haul.dry);
         if haul.dry {
-            (board.spare, board.kits) = Default::default();
+            board.free_kits();
         }
         for name in haul.broken.iter().filter(|name| !board.broken.contains(name)) {
             let key = self.store().keys.queue(name);

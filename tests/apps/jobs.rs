@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 use std::{path::Path, thread};
 
+use stdq::cron::Schedule;
 use stdq::json::Value;
 use stdq::{Context, Failure, Handlers, Job, JobResult};
 
@@ -52,5 +53,6 @@ fn main() -> ExitCode {
             .on(&STUBBORN, |_, _, path| await_file(&path, || Ok(())))
             .on(&COUNT, count)
             .on(&RELAY, |_, _, ()| Ok(stdq::Client::from_env()?.push(ECHO.with(Vec::new())).map(drop)?));
-    stdq::cli::main(handlers)
+    let built_in = |expression: String| Schedule::new("echo", &expression, ECHO.with(Vec::new())).unwrap();
+    stdq::cli::main_with_cron(handlers, std::env::var("ECHO_AT").map(built_in))
 }

@@ -122,6 +122,13 @@ module Lab
     report[:workers].to_h { [_1[:name], _1.merge(report.slice(:pushes_per_second))] }
   end
 
+  # The same five times over, and each figure's median, since rates swing on a shared machine.
+  def steady_bench(...)
+    rounds = Array.new(5) { bench(...) }
+    median = ->(name, figure) { rounds.map { _1[name][figure] }.sort[rounds.size / 2] }
+    rounds.first.to_h { |name, figures| [name, figures.to_h { |figure, _| [figure, median[name, figure]] }] }
+  end
+
   # Runs the block beside these workers, once they are up, and gives it their pids and logs.
   def beside(workers)
     logs = workers.each_index.map { "#{scratch}/#{_1}.log" }

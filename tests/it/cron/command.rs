@@ -4,7 +4,7 @@ use stdq::json;
 use stdq::json::Value;
 
 use super::zone_file;
-use crate::support::{Finished, Program, Redis, stdq, wait_until};
+use crate::support::{Finished, Program, Redis, example, stdq, wait_until};
 
 const CONFIG: &str = r#"{"cron": {
     "nightly": {"schedule": "0 3 * * *", "zone": "Asia/Kolkata", "class": "ReportJob", "args": [1, "a"]},
@@ -78,4 +78,18 @@ fn utc_needs_no_zone_files() {
     redis.folder.write("stdq.json", r#"{"cron": {"a": {"schedule": "@daily", "class": "A"}}}"#);
     let listed = Finished::run(stdq(&redis, &["cron"]).env("TZDIR", redis.folder.path())).success();
     assert!(listed.contains(" 00:00 +00:00"), "{listed}");
+}
+
+#[test]
+fn a_built_in_schedule_is_listed_and_run_until_the_config_file_replaces_it() {
+    let redis = Redis::start();
+    let run =
+        |args: &[&str]| Finished::run(example("jobs", &redis, args).env("ECHO_AT", "@yearly")).success();
+    assert!(run(&["cron"]).contains("@yearly"));
+    run(&["cron", "run", "echo"]);
+    assert_eq!(redis.jobs("queue:default")[0]["class"].as_str(), Some("EchoJob"));
+
+    redis.folder.write("stdq.json", r#"{"cron": {"echo": {"schedule": "@monthly", "class": "EchoJob"}}}"#);
+    let listing = run(&["cron"]);
+    assert!(listing.contains("@monthly") && !listing.contains("@yearly"), "{listing}");
 }
