@@ -46,7 +46,7 @@ impl Call {
         let Some(flag) = self.given.command.all_flags().find(|flag| flag.name == name) else {
             return Ok(Vec::new());
         };
-        let (mut all, in_group) = (Vec::new(), flag.key.and_then(|key| self.in_group(key)));
+        let (mut all, in_group) = (Vec::new(), self.in_group(name));
         if in_group.is_none() {
             for &(name, text) in self.given.flags.iter().filter(|(given, _)| *given == name) {
                 all.push(Setting { text, origin: Origin::Flag(name) });
@@ -63,8 +63,9 @@ impl Call {
         Ok(all)
     }
 
-    pub(super) fn in_group(&self, key: &str) -> Option<Node> {
-        self.group?.get(key)
+    /// Whether a flag is on the command line, or its key in the worker's group.
+    pub(super) fn beats_the_environment(&self, name: &str) -> bool {
+        self.given.flags.iter().any(|(given, _)| *given == name) || self.in_group(name).is_some()
     }
 
     /// A flag's last value, read with one of `Setting`'s methods.
@@ -95,6 +96,10 @@ impl Call {
             client = client.timeout(span);
         }
         client.wait_for_replicas(self.read("wait-for-replicas", Setting::number)?.unwrap_or(0)).build()
+    }
+
+    fn in_group(&self, name: &str) -> Option<Node> {
+        self.group?.get(self.given.command.all_flags().find(|flag| flag.name == name)?.key?)
     }
 
     fn last(&self, name: &str) -> Result<Option<Setting>> {

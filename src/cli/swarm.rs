@@ -111,7 +111,7 @@ pub(super) fn join_group(call: &mut Call) -> Result<()> {
     }
     for group in &groups {
         call.group = Some(group.only(&keys)?);
-        work::settings(call, Format::Sidekiq)?;
+        work::settings(call, Format::Sidekiq)?.check().map_err(|error| error.within(group))?;
     }
     call.group = None;
     let Some(name) = call.read("group", Ok)? else { return Ok(()) };

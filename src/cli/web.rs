@@ -69,7 +69,7 @@ fn address(call: &Call, flag: &str) -> Result<Option<SocketAddr>> {
 }
 
 fn guard(call: &Call, address: SocketAddr, read_only: bool) -> Result<Guard> {
-    let has_flag = call.given.flags.iter().any(|(name, _)| *name == PASSWORD_FILE.name);
+    let has_flag = call.beats_the_environment(PASSWORD_FILE.name);
     let password = match from_env("STDQ_WEB_PASSWORD").filter(|_| !has_flag) {
         Some(password) => Some(password.text),
         None if !has_flag && std::env::var_os("STDQ_WEB_PASSWORD").is_some() => {

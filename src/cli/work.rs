@@ -58,7 +58,7 @@ pub(super) fn worker(mut call: Call) -> Result<Worker> {
     super::swarm::join_group(&mut call)?;
     crate::sys::host::free_large_blocks_promptly();
     let client = call.client()?;
-    let settings = settings(&call, client.format())?;
+    let mut settings = settings(&call, client.format())?;
     for job in jobs::sections(call.config)? {
         if let Some(index) = call.registry.position(job.name()) {
             call.registry.handlers[index].options = call.options(job.name())?;
@@ -71,9 +71,13 @@ pub(super) fn worker(mut call: Call) -> Result<Worker> {
     let mut duties = Vec::new();
     #[cfg(feature = "cron")]
     duties.extend(super::cron::duty(&call)?);
-    if call.registry.handlers.is_empty() && duties.is_empty() {
-        let cure = "give --job 'CLASS=PROGRAM', or a \"command\" under \"jobs\" in stdq.json";
-        return Err(Error::invalid(format!("there is no job to run; {cure}")));
+    if call.registry.handlers.is_empty() {
+        if duties.is_empty() {
+            let cure = "give --job 'CLASS=PROGRAM', or a \"command\" under \"jobs\" in stdq.json";
+            return Err(Error::invalid(format!("there is no job to run; {cure}")));
+        }
+        // It could only fail the jobs that it took, and `QUEUE` may be meant for Ruby.
+        settings.queues.clear();
     }
     #[cfg(feature = "web")]
     duties.extend(super::web::duty(&call)?);
@@ -113,10 +117,8 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
 
 /// Reads both Sidekiq's `critical,3` and Resque's `critical,default`.
 fn queues(call: &Call, format: Format) -> Result<Vec<Queue>> {
-    let has_flag =
-        call.given.flags.iter().any(|(name, _)| *name == "queue") || call.in_group("queues").is_some();
-    let resque =
-        (format == Format::Resque && !has_flag).then(|| from_env("QUEUES").or_else(|| from_env("QUEUE")));
+    let resque = (format == Format::Resque && !call.beats_the_environment("queue"))
+        .then(|| from_env("QUEUES").or_else(|| from_env("QUEUE")));
     let mut queues = Vec::<Queue>::new();
     for list in resque.flatten().map_or_else(|| call.all("queue"), |list| Ok(vec![list]))? {
         for (index, word) in list.text.split(',').map(str::trim).enumerate() {

@@ -190,7 +190,13 @@ impl Client {
         let callback = |request: Option<Request>| {
             let in_parent =
                 |request| opening.parent.iter().fold(request, |request, id| Request::batch(request, id));
-            match request.map(in_parent).map(|request| self.prepare(request)).transpose()?.flatten() {
+            match request
+                .map(Request::never_expiring)
+                .map(in_parent)
+                .map(|request| self.prepare(request))
+                .transpose()?
+                .flatten()
+            {
                 Some(entry) if entry.at.is_some() || entry.lock_for.is_some() => {
                     Err(Error::invalid("a batch's callback cannot be delayed or unique"))
                 }

@@ -97,8 +97,8 @@ impl Scope {
 impl Claim {
     /// Jobs that may be killing workers run one at a time in each, so that a crash points at one.
     /// Only workers with the same queues share the line.
-    pub(crate) fn of_a_suspect(queues: &[&str]) -> Self {
-        let name = ["(suspects):", &queues.join(",")].concat();
+    pub(crate) fn of_a_suspect(queues: &str) -> Self {
+        let name = ["(suspects):", queues].concat();
         Self { scope: Scope::Process, count: 1, interval: Duration::ZERO, name }
     }
 

@@ -121,6 +121,11 @@ impl Request {
         self
     }
 
+    /// For a batch's callback, which is due at a time that nobody knows yet.
+    pub(crate) fn never_expiring(self) -> Self {
+        Self { expires_in: None, ..self }
+    }
+
     /// As [`Job::unique`](crate::Job::unique).
     pub fn unique(mut self, unique: Unique) -> Self {
         self.unique = Some(unique);

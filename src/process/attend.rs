@@ -33,6 +33,7 @@ pub(crate) fn attend(mut worker: Worker) -> Result<()> {
         title::show(&describe(&handle.0, status.mode, status.busy));
         let news = match status.mode {
             Mode::Stopping => notice::STOPPING,
+            Mode::Quiet if !last_notice.is_empty() => notice::QUIET,
             _ if status.can_fetch => notice::READY,
             _ => last_notice,
         };

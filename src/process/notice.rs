@@ -12,6 +12,7 @@ pub(super) const SWARM: &str = "STDQ_SWARM";
 
 pub(super) const READY: &str = "READY=1";
 pub(super) const RELOADING: &str = "RELOADING=1";
+pub(super) const QUIET: &str = "STATUS=quiet";
 pub(super) const STOPPING: &str = "STOPPING=1";
 /// The start of a notice that only a swarm heeds.
 pub(super) const IDENTITY: &str = "X_STDQ_IDENTITY=";

@@ -61,11 +61,16 @@ impl Profile {
         let (host, pid, random) = (sys::host::name(), std::process::id(), random::id());
         match format {
             Format::Sidekiq => format!("{host}:{pid}:{}", &random[..12]),
-            Format::Resque => format!("{host}+{}:{pid}:{}", &random[..12], self.queue_names().join(",")),
+            Format::Resque => format!("{host}+{}:{pid}:{}", &random[..12], self.queue_list()),
         }
     }
 
-    pub(crate) fn queue_names(&self) -> Vec<&str> {
+    /// Never empty, since Resque cannot load a worker that has no queue.
+    pub(crate) fn queue_list(&self) -> String {
+        if self.queues.is_empty() { "nothing".into() } else { self.queue_names().join(",") }
+    }
+
+    fn queue_names(&self) -> Vec<&str> {
         self.queues.iter().map(|queue| &*queue.name).collect()
     }
 

@@ -45,9 +45,11 @@ impl Store {
         let (keys, queue) = (&self.keys, &*run[0].queue);
         let mut push = Command::new(&[&keys.push_back(), &keys.queue(queue)]);
         run.iter().for_each(|entry| push.push(&[entry.payload.text().as_bytes()]));
-        let commands = [Command::new(&[&"SADD", &keys.queues(), &queue]), push];
+        // On both sides, in case the call is cut short or someone empties the queue meanwhile.
+        let list = Command::new(&[&"SADD", &keys.queues(), &queue]);
+        let commands = [list.clone(), push, list];
         self.with(|connection| {
-            let pushed = connection.pipeline(&commands)?.pop().unwrap_or_default();
+            let [_, pushed] = Reply::Array(connection.pipeline(&commands)?).into_parts();
             connection.accept(pushed).map(drop)
         })
     }

@@ -8,7 +8,7 @@ use super::pace::MAX_TRIP;
 use super::scheduler::Scheduler;
 use super::supervisor::Supervisor;
 use super::watcher::Watcher;
-use super::{Crew, Duty, Worker, WorkerHandle, duty, queues, signals};
+use super::{Crew, Duty, Settings, Worker, WorkerHandle, duty, queues, signals};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::Event;
 use crate::job::{Format, Options, check_queue_name};
@@ -16,35 +16,44 @@ use crate::log::{Count, Log};
 use crate::store::Queue;
 use crate::sync::spawn;
 
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        self.queues.iter().try_for_each(|queue| check_queue_name(&queue.name))?;
+        let problem = if !(1..=10_000).contains(&self.concurrency) {
+            "the concurrency must be from 1 to 10,000"
+        } else if !(1..=1000).contains(&self.tokens) {
+            "the number of tokens must be from 1 to 1,000"
+        } else if self.prefetch > MAX_TRIP {
+            "the prefetch must be from 0 to 256"
+        } else if self.queues.iter().any(|queue| queue.name.contains(',')) {
+            "give one queue at a time, and its weight with weighted_queue"
+        } else if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&self.lease) {
+            "the lease must be from 1 second to 1 day"
+        } else if self.dead_limits.jobs == 0 {
+            "the dead set must keep at least 1 job"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem))
+    }
+}
+
 impl Worker {
-    /// Refuses wrong settings, and fills in the queues if none was given.
+    /// Refuses wrong settings and options, and fills in the queues if none was given.
     pub(crate) fn check(&mut self) -> Result<()> {
         let (settings, handlers) = (&mut self.settings, &self.registry.handlers);
+        settings.check()?;
         let named =
             handlers.iter().flat_map(|each| [Some(each.options.queue), each.options.retry_queue]).flatten();
         named.clone().try_for_each(check_queue_name)?;
-        let has_comma = settings.queues.iter().any(|queue| queue.name.contains(','));
         if settings.queues.is_empty() {
             settings.queues = named.map(|name| Queue { name: name.into(), weight: 1 }).collect();
         }
         settings.queues = queues::normalized(&settings.queues);
-        settings.queues.iter().try_for_each(|queue| check_queue_name(&queue.name))?;
         let uses = |option: fn(&Options) -> bool| handlers.iter().any(|handler| option(&handler.options));
         let is_resque = self.client.format() == Format::Resque;
-        let problem = if !(1..=10_000).contains(&settings.concurrency) {
-            "the concurrency must be from 1 to 10,000"
-        } else if !(1..=1000).contains(&settings.tokens) {
-            "the number of tokens must be from 1 to 1,000"
-        } else if settings.prefetch > MAX_TRIP {
-            "the prefetch must be from 0 to 256"
-        } else if has_comma {
-            "give one queue at a time, and its weight with weighted_queue"
-        } else if settings.queues.len() > queues::MAX_QUEUES {
+        let problem = if settings.queues.len() > queues::MAX_QUEUES {
             "a worker serves at most 1,000 queues"
-        } else if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&settings.lease) {
-            "the lease must be from 1 second to 1 day"
-        } else if settings.dead_limits.jobs == 0 {
-            "the dead set must keep at least 1 job"
         } else if uses(|options| options.limits.iter().flatten().any(|limit| limit.lets_nothing_run())) {
             "a limit must allow at least 1 job, and a rate needs an interval"
         } else if is_resque && uses(|options| options.unique.is_some() || options.expires_in.is_some()) {
@@ -71,10 +80,8 @@ impl Worker {
             Err(error) => crew.trouble.report(&crew.log, &error),
         }
         witness.inspect(|witness| witness(crew.identity()));
-        let (threads, queues) =
-            (Count(crew.settings.concurrency, "thread"), crew.profile.queue_names().join(","));
+        let (threads, queues) = (Count(crew.settings.concurrency, "thread"), crew.profile.queue_list());
         let (identity, url) = (crew.identity(), &crew.store().server.url);
-        let queues = if queues.is_empty() { "no queue" } else { &queues };
         crew.log.info(format_args!("worker {identity} runs {queues} on {threads}, from Redis at {url}"));
         crew.announce(Event::Startup);
 

@@ -45,7 +45,7 @@ impl Run<'_> {
         let (handler, options) = self.handler();
         let payload = &self.job.payload;
         let mut cx = self.context(options);
-        let turn = payload.is_suspect().then(|| Claim::of_a_suspect(&self.crew.profile.queue_names()));
+        let turn = payload.is_suspect().then(|| Claim::of_a_suspect(&self.crew.profile.queue_list()));
         let must_note_start = turn.is_some() || payload.can_expire();
         let claims = options.limits.iter().flatten().map(|limit| limit.claim(payload)).chain(turn).collect();
         let ties = Ties::of(payload, claims);

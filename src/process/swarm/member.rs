@@ -75,6 +75,7 @@ impl Member {
         let mut is_ready = false;
         self.notices.exchange(Duration::ZERO, &mut |_, line| match line.strip_prefix(notice::IDENTITY) {
             Some(identity) => self.identity = Some(identity.to_owned()),
+            None if line == notice::QUIET => self.is_quiet = true,
             None => is_ready |= line == notice::READY,
         });
         if is_ready && self.stage == Stage::Starting {
@@ -91,7 +92,6 @@ impl Member {
     }
 
     pub(super) fn signal(&mut self, signal: Signal) {
-        self.is_quiet |= signal == Signal::TSTP;
         self.deferred.push(signal);
         self.deliver_signals();
     }

@@ -43,8 +43,8 @@ function steps.none_due(set)
   if redis.call('ZCOUNT', set, '-inf', now() + 0.1) > 0 then return 1 end
 end
 
--- Ends the move with 1 if a job of the named queues is queued, held by a worker, or the first to
--- wait for one of the limits.
+-- Ends the move with 1 if a job of the named queues is queued, held by a worker, or among the first
+-- hundred that wait for one of the limits.
 function steps.outstanding(queue_prefix, leases, held_prefix, limits, waiting_prefix, ...)
   local ours = {}
   for _, name in ipairs({...}) do
@@ -57,7 +57,9 @@ function steps.outstanding(queue_prefix, leases, held_prefix, limits, waiting_pr
     end
   end
   for _, limit in ipairs(redis.call('ZRANGE', limits, 0, 999)) do
-    local first = redis.call('ZRANGE', waiting_prefix .. limit:gsub(' %d+ ', ':', 1), 0, 0)[1]
-    if first and ours[first:match('[^\n]*')] then return 1 end
+    local waiting = waiting_prefix .. limit:gsub(' %d+ ', ':', 1)
+    for rank = 0, math.min(redis.call('ZCARD', waiting), 100) - 1 do
+      if ours[redis.call('ZRANGE', waiting, rank, rank)[1]:match('[^\n]*')] then return 1 end
+    end
   end
 end

@@ -24,7 +24,7 @@ fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
     let jid = cron(&redis, &["run", "nightly"]).success();
     assert_eq!(redis.jobs("queue:default")[0]["jid"].as_str(), Some(jid.trim()));
 
-    let _worker = Program::start(&mut stdq(&redis, &["work", "-q", "other"]));
+    let _worker = Program::start(&mut stdq(&redis, &["work"]));
     wait_until("the schedules to be published", || redis.number(&["HLEN", "stdq:schedules"]) == 2);
     std::fs::remove_file(path).unwrap();
     let listed: Vec<Value> =

@@ -26,7 +26,7 @@ fn configure(redis: &Redis, midnight: i64, expression: &str, catch_up: &str) {
 }
 
 fn work(redis: &Redis) -> Program {
-    Program::start(stdq(redis, &["work", "-v", "-q", "other"]).env("TZDIR", redis.folder.path()))
+    Program::start(stdq(redis, &["work", "-v"]).env("TZDIR", redis.folder.path()))
 }
 
 fn definition(redis: &Redis) -> Value {
@@ -55,7 +55,7 @@ fn many_workers_push_a_tick_once_and_never_early() {
     assert!(now(&redis) >= midnight);
     assert_eq!((jobs[0]["class"].as_str(), &jobs[0]["retry"]), (Some("TickJob"), &json!(3)));
     for worker in workers {
-        worker.out.await_text("runs other", 1);
+        worker.out.await_text("runs nothing", 1);
         worker.signal("TERM");
         worker.wait().success();
     }
@@ -192,10 +192,11 @@ fn a_tick_whose_queue_is_no_list_is_not_used_up_and_a_worker_with_no_jobs_takes_
     redis.call(&["SET", "queue:ticks", "oops"]);
     redis.call(&["LPUSH", "queue:default", r#"{"class":"RubyJob","args":[],"retry":false}"#]);
     for outcome in ["failed", "pushed"] {
-        let worker = Program::start(stdq(&redis, &["work"]).env("TZDIR", redis.folder.path()));
+        let worker =
+            Program::start(stdq(&redis, &["work", "-q", "default"]).env("TZDIR", redis.folder.path()));
         worker.out.await_text(outcome, 1);
         worker.signal("TERM");
-        assert!(worker.wait().success().contains("runs no queue"));
+        assert!(worker.wait().success().contains("runs nothing"));
         assert_eq!(redis.number(&["DEL", "queue:ticks"]), 1);
     }
     assert_eq!(redis.jobs("queue:default").len(), 1);

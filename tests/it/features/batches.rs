@@ -91,9 +91,10 @@ fn a_failure_in_a_nested_batch_keeps_its_parent_from_succeeding() {
 }
 
 #[test]
-fn an_empty_batch_calls_back_at_once() {
+fn an_empty_batch_calls_back_at_once_and_a_callback_never_expires() {
     let redis = Redis::start();
-    redis.client().push_batch(batch("none"), []).unwrap();
+    let overdue = job("none success").expires_in(Duration::ZERO);
+    redis.client().push_batch(batch("none").on_success(overdue), []).unwrap();
     assert_eq!(drain(&redis), ["none complete", "none success"]);
 }
 

@@ -209,3 +209,16 @@ fn retrying_the_waiting_jobs_has_them_ask_under_the_limit_as_it_is_now() {
     redis.drain(probe.handlers(&PROBE));
     assert_eq!(probe.started().len(), 2001);
 }
+
+#[test]
+fn until_empty_waits_for_its_job_behind_one_of_another_queue() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    for (rank, queue) in [("1", "other"), ("2", "default")] {
+        let member = format!("{queue}\n\n{}", json!({"class": "ProbeJob", "args": [queue]}));
+        redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", rank, &member]);
+    }
+    let soon = redis.texts(&["TIME"])[0].parse::<u64>().unwrap() + 2;
+    redis.call(&["ZADD", "stdq:limits", &soon.to_string(), "concurrent 2 ProbeJob"]);
+    redis.drain(probe.handlers(&PROBE.limit(Limit::concurrent(2))));
+    assert_eq!(probe.started(), ["default"]);
+}

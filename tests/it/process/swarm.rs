@@ -243,8 +243,8 @@ fn a_swarm_that_cannot_start_says_why_once() {
 fn quiet_workers_are_replaced_although_their_restart_failed() {
     let redis = Redis::start();
     let swarm = swarm(&redis, &["-n1"]);
-    swarm.signal("TSTP");
-    await_title(swarm.pid(), "forks swarm [1 worker] quiet");
+    Finished::run(&mut stdq(&redis, &["quiet", "--all"])).success();
+    await_title(children(swarm.pid())[0], "forks work [0 of 5 busy] quiet");
     let fault = redis.folder.write("fault", "state");
     swarm.signal("HUP");
     swarm.out.await_text(FAILED, 1);
@@ -259,4 +259,6 @@ fn a_mistake_in_any_group_is_named_before_a_worker_starts() {
     let redis = Redis::start();
     redis.folder.write("stdq.json", "{\"groups\": {\"a\": {},\n\"b\": {\"lease\": \"long\"}}}");
     assert!(app(&redis, &["swarm"]).wait().complaint(2).contains("stdq.json:2: lease: expected a time"));
+    redis.folder.write("stdq.json", r#"{"groups": {"a": {}, "b": {"concurrency": 0}}}"#);
+    assert!(app(&redis, &["swarm"]).wait().complaint(2).contains("stdq.json:1: b: the concurrency must"));
 }

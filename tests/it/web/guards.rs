@@ -195,3 +195,12 @@ fn an_empty_password_is_refused_rather_than_taken_for_none() {
         Finished::run(stdq(&redis, &["web", "--listen", "0"]).env("STDQ_WEB_PASSWORD", "")).complaint(2);
     assert!(error.contains("is empty"), "{error}");
 }
+
+#[test]
+fn a_groups_password_file_beats_the_environment() {
+    let redis = Redis::start();
+    redis.folder.write("stdq.json", r#"{"groups": {"a": {"web_password_file": "missing"}}}"#);
+    let mut work = stdq(&redis, &["work", "--group", "a", "--job", "A=true", "--metrics", "0"]);
+    let error = Finished::run(work.env("STDQ_WEB_PASSWORD", "other")).complaint(2);
+    assert!(error.contains("cannot read missing"), "{error}");
+}
