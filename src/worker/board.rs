@@ -244,7 +244,8 @@ impl Board {
     /// Whether a processor should go to Redis: half the prefetch is used up, or it has nothing
     /// better to do than to record fates.
     pub(super) fn needs_trip(&self, tokens: usize) -> bool {
-        let needs_jobs = || !self.dry && self.shortfall(self.prefetch() / 2) > 0 && self.wanted() > 0;
+        let may_ask = !self.dry && (self.asked == 0 || !self.pace.expects_little());
+        let needs_jobs = || may_ask && self.shortfall(self.prefetch() / 2) > 0 && self.wanted() > 0;
         let has_leisure = || !self.settled.is_empty() && !self.has_ready() && self.asked == 0;
         self.can_trip(tokens) && (needs_jobs() || has_leisure())
     }

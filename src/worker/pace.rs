@@ -4,6 +4,7 @@ use std::time::Duration;
 
 /// The most jobs that one trip takes.
 pub(super) const MAX_TRIP: usize = 256;
+const FIRST_TRIP: usize = 2;
 /// A fetched job that has not started by then goes back to its queue.
 pub(super) const SHELF_LIFE: Duration = Duration::from_millis(100);
 /// Prefetch covers this many round trips.
@@ -20,7 +21,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new() -> Self {
-        Self { job: SHELF_LIFE.as_nanos() as u64, round_trip: 0, ramp: 2 }
+        Self { job: SHELF_LIFE.as_nanos() as u64, round_trip: 0, ramp: FIRST_TRIP }
     }
 
     /// One slow job among tiny ones has more likely been preempted than been slow, so it counts for little.
@@ -34,7 +35,12 @@ impl Pace {
     }
 
     pub(super) fn found(&mut self, dry: bool) {
-        self.ramp = if dry { 2 } else { MAX_TRIP.min(self.ramp * 2) };
+        self.ramp = if dry { FIRST_TRIP } else { MAX_TRIP.min(self.ramp * 2) };
+    }
+
+    /// Whether the queues were empty a moment ago, so that one trip at a time will do.
+    pub(super) fn expects_little(&self) -> bool {
+        self.ramp == FIRST_TRIP
     }
 
     /// A job went stale, so the running ones are long, whatever came before them.

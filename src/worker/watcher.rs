@@ -1,5 +1,6 @@
 //! Wakes an idle worker when a job arrives, and passes on what operators tell it through Redis.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,10 +24,32 @@ pub(super) struct Watcher {
     paused: Vec<String>,
     /// A notice will come when a queue changes.
     armed: bool,
-    /// How many jobs the worker had fetched when it was last woken.
-    fetched_at_wake: Option<u64>,
-    /// One push wakes every idle worker, so those that keep coming too late arm less eagerly.
+    luck: Luck,
+}
+
+/// One push wakes every idle worker, so those that keep coming too late arm less eagerly.
+struct Luck {
+    was_woken: bool,
+    /// As of the last verdict, not the wake: a job can arrive just before the one or after the other.
+    fetched: u64,
     fruitless: Backoff,
+}
+
+impl Luck {
+    fn new() -> Self {
+        let fruitless = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
+        Self { was_woken: false, fetched: 0, fruitless }
+    }
+
+    /// How long to wait before arming again, if it was woken and has had no job.
+    fn pause(&mut self, fetched: u64) -> Option<Duration> {
+        let was_woken = mem::take(&mut self.was_woken);
+        if mem::replace(&mut self.fetched, fetched) == fetched {
+            return was_woken.then(|| self.fruitless.next_pause());
+        }
+        self.fruitless.reset();
+        None
+    }
 }
 
 impl Duty for Watcher {
@@ -48,17 +71,8 @@ impl Duty for Watcher {
 
 impl Watcher {
     pub(super) fn new() -> Self {
-        let fruitless = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
         let (now, paused) = (Instant::now(), Vec::new());
-        Self {
-            watch: None,
-            surveyed: now,
-            survey_due: now,
-            paused,
-            armed: false,
-            fetched_at_wake: None,
-            fruitless,
-        }
+        Self { watch: None, surveyed: now, survey_due: now, paused, armed: false, luck: Luck::new() }
     }
 
     fn connect(&mut self, crew: &Crew) -> Result<Watch> {
@@ -80,10 +94,8 @@ impl Watcher {
             (board.dry || board.queues.is_empty(), board.fetched, board.queues.clone(), board.broken.clone())
         };
         if dry && !self.armed {
-            match self.fetched_at_wake.take() {
-                Some(before) if before == fetched => return Ok(self.fruitless.next_pause()),
-                Some(_) => self.fruitless.reset(),
-                None => {}
+            if let Some(pause) = self.luck.pause(fetched) {
+                return Ok(pause);
             }
             let names = queues.iter().map(|queue| &queue.name).filter(|name| !broken.contains(name));
             let open: Vec<&str> = names.map(|name| &**name).filter(|name| !self.is_paused(name)).collect();
@@ -114,7 +126,7 @@ impl Watcher {
     }
 
     fn wake(&mut self, crew: &Crew) {
-        (self.armed, self.fetched_at_wake) = (false, Some(crew.board().fetched));
+        (self.armed, self.luck.was_woken) = (false, true);
         crew.nudge();
     }
 
@@ -162,5 +174,26 @@ fn obey(crew: &Crew, signal: &str) {
             crew.call_for_help(&mut board);
         }
         _ => crew.log.warn(format_args!("ignored the unknown order {signal}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_wakes_that_bring_no_job_slow_the_arming() {
+        let mut luck = Luck::new();
+        let mut pause = |was_woken, fetched| {
+            luck.was_woken = was_woken;
+            luck.pause(fetched)
+        };
+        assert!((0..10).filter_map(|_| pause(true, 0)).last() >= Some(Duration::from_millis(250)));
+        assert_eq!(pause(true, 1), None);
+        // Each job arrives only after the verdict on its wake.
+        for fetched in 1..10 {
+            assert!(pause(true, fetched).is_some_and(|pause| pause <= Duration::from_millis(2)));
+            assert_eq!(pause(false, fetched + 1), None);
+        }
     }
 }
