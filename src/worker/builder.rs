@@ -111,7 +111,7 @@ impl Worker {
         self
     }
 
-    /// The most short jobs to fetch ahead of time: 256, which is also the highest, unless set.
+    /// The most short jobs to fetch ahead of time: 256 unless set, and at most 1,000.
     pub fn prefetch(mut self, jobs: usize) -> Self {
         self.settings.prefetch = jobs;
         self

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::heartbeat::Heartbeat;
-use super::pace::MAX_TRIP;
 use super::scheduler::Scheduler;
 use super::supervisor::Supervisor;
 use super::watcher::Watcher;
@@ -23,8 +22,8 @@ impl Settings {
             "the concurrency must be from 1 to 10,000"
         } else if !(1..=1000).contains(&self.tokens) {
             "the number of tokens must be from 1 to 1,000"
-        } else if self.prefetch > MAX_TRIP {
-            "the prefetch must be from 0 to 256"
+        } else if self.prefetch > 1000 {
+            "the prefetch must be from 0 to 1,000"
         } else if self.queues.iter().any(|queue| queue.name.contains(',')) {
             "give one queue at a time, and its weight with weighted_queue"
         } else if !(Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&self.lease) {
