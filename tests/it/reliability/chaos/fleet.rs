@@ -1,7 +1,8 @@
 //! Redis and the workers, and what is done to them.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{fs, mem, thread};
 
 use stdq::json::Value;
 
@@ -51,6 +52,8 @@ pub struct Fleet {
     pub producers_proxy: Proxy,
     pub redis: Redis,
     pub blows: Vec<Blow>,
+    /// How often Redis was killed in the middle of writing its file.
+    pub torn_writes: usize,
     /// By Redis's clock, in seconds.
     pub started_at: i64,
 }
@@ -58,15 +61,23 @@ pub struct Fleet {
 impl Fleet {
     pub fn start() -> Self {
         let durable =
-            ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "8mb"];
-        let redis = Redis::start_with(&durable);
+            "--appendonly yes --appendfsync always --aof-load-truncated no --auto-aof-rewrite-min-size 8mb";
+        let redis = Redis::start_with(&Vec::from_iter(durable.split(' ')));
         redis.folder.write("stdq.json", CONFIG);
         backdate_schedule(&redis);
         let started_at = redis.texts(&["TIME"])[0].parse().unwrap();
         let seats = (0..WORKERS).map(|_| Proxy::before(&redis));
         let seats = seats.map(|proxy| Seat { worker: hire(&redis, &proxy), proxy, heals_at: None }).collect();
         let producers_proxy = Proxy::before(&redis);
-        Self { seats, leaving: Vec::new(), producers_proxy, redis, blows: Vec::new(), started_at }
+        Self {
+            seats,
+            leaving: Vec::new(),
+            producers_proxy,
+            redis,
+            blows: Vec::new(),
+            torn_writes: 0,
+            started_at,
+        }
     }
 
     pub fn strike(&mut self, dice: &mut Dice) {
@@ -99,6 +110,7 @@ impl Fleet {
             }),
             Blow::KillRedis => {
                 self.redis.kill();
+                self.torn_writes += usize::from(mend_the_aof(&self.redis));
                 self.wait(dice.milliseconds(300));
                 self.redis.restart();
             }
@@ -176,6 +188,16 @@ impl Seat {
 fn hire(redis: &Redis, proxy: &Proxy) -> Program {
     let mut command = example("chaos", redis, &["work", "--lease", "1", "--redis-timeout", "0.5"]);
     Program::start(command.args(["--redis", &proxy.url(), "-c", &THREADS.to_string()]))
+}
+
+/// Cuts off a script that is only half on disk, and says whether there was one. Left to itself,
+/// Redis keeps that half in the file, and applies it at the restart after the next.
+fn mend_the_aof(redis: &Redis) -> bool {
+    let manifest = fs::read_to_string(redis.folder.file("appendonlydir/appendonly.aof.manifest")).unwrap();
+    let newest = manifest.lines().last().unwrap().split(' ').nth(1).unwrap();
+    let mut check = Command::new("redis-check-aof");
+    check.args(["--fix", &redis.folder.file(&format!("appendonlydir/{newest}"))]);
+    Finished::with_input(&mut check, b"y\n").success().contains("Successfully truncated")
 }
 
 /// TERM ends a worker that has only just been started before it can catch signals.

@@ -49,6 +49,7 @@ pub fn judge(fleet: &Fleet, load: &Load) -> Vec<(&'static str, usize)> {
         ("expired jobs", evidence.expired_jobs_are_counted(fleet)),
         ("jobs resumed from a cursor", evidence.saved_steps_are_not_repeated()),
         ("cron ticks", each_minute_has_one_tick(fleet)),
+        ("torn writes of Redis's", fleet.torn_writes),
     ];
     fleet.sweep_up();
     no_stray_key_remains(fleet);
