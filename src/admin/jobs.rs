@@ -34,9 +34,8 @@ impl Admin {
     /// The matches among the retrying and the dead, or in one place, grouped by class and error
     /// class. The largest group comes first.
     pub fn failures(&self, place: Option<&Place>, filter: &Filter) -> Result<Vec<FailureGroup>> {
-        let retries = if self.format() == Format::Resque { &Place::Schedule } else { &Place::Retry };
         let mut groups = Groups::default();
-        let both = [retries, &Place::Dead];
+        let both = [self.retries(), &Place::Dead];
         let mut rest = filter.clone();
         for place in if place.is_some() { place.as_slice() } else { &both } {
             self.for_all(place, &rest.clone(), &mut |record| {

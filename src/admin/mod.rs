@@ -133,6 +133,11 @@ impl Admin {
         self.signal(process, "TERM")
     }
 
+    /// Where failed jobs wait for their next attempt.
+    pub(crate) fn retries(&self) -> &'static Place {
+        if self.format() == Format::Resque { &Place::Schedule } else { &Place::Retry }
+    }
+
     /// By Redis's clock, once anything has read it.
     pub(crate) fn now(&self) -> Moment {
         self.store().clock.now()

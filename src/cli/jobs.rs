@@ -28,7 +28,7 @@ pub(super) fn sections(config: Node) -> Result<Vec<Node>> {
 impl Call {
     /// The options for pushing or running a job of this class.
     pub(super) fn options(&self, class: &str) -> Result<Options> {
-        let built_in = self.registry.find(class).map_or(Options::DEFAULT, |handler| handler.options);
+        let built_in = *self.registry.options(class);
         self.config
             .get("jobs")
             .and_then(|jobs| jobs.get(class))

@@ -105,6 +105,11 @@ impl Registry {
         self.position(class).map(|index| &self.handlers[index])
     }
 
+    /// A class that has no handler has the defaults.
+    pub(crate) fn options(&self, class: &str) -> &Options {
+        self.find(class).map_or(&Options::DEFAULT, |handler| &handler.options)
+    }
+
     /// Runs an event's hooks, and returns the panics among them.
     pub(crate) fn announce(&self, event: Event) -> Vec<Failure> {
         if event == Event::Shutdown {

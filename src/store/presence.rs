@@ -54,6 +54,12 @@ pub(crate) fn version() -> String {
     ["stdq ", option_env!("CARGO_PKG_VERSION").unwrap_or("unnumbered")].concat()
 }
 
+/// Reads the reply to a `TIME`.
+pub(super) fn moment_in(time: Reply) -> Moment {
+    let [seconds, micros] = time.into_parts();
+    Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64)
+}
+
 impl Profile {
     /// The random part tells apart containers that share a host name and a pid. Resque wants the
     /// queues last, and would prune a worker on its own host that is no Ruby process.
@@ -111,8 +117,7 @@ impl Store {
 
     /// Reads the reply to a `TIME`, and goes by it unless it was too slow to say what time it is now.
     pub(super) fn set_clock(&self, time: Reply, sent: Instant) -> Moment {
-        let ([seconds, micros], round_trip) = (time.into_parts(), sent.elapsed());
-        let now = Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64);
+        let (now, round_trip) = (moment_in(time), sent.elapsed());
         if round_trip < Duration::from_secs(1) {
             self.clock.set(now + round_trip / 2);
         }

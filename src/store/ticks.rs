@@ -1,7 +1,6 @@
 //! Cron's state: each schedule's last tick, and the definitions that workers publish.
 
-use std::time::Duration;
-
+use super::presence::moment_in;
 use super::{Moves, Store};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
@@ -46,8 +45,7 @@ impl Store {
             let last = ticks.as_slice().as_chunks().0.iter().find(|[other, _]| other.bytes() == name.bytes());
             visit(name.text(), definition.text(), last.map(|[_, tick]| Moment::from_seconds(tick.integer())));
         }
-        let [seconds, micros] = time.into_parts();
-        Ok(Moment::from_seconds(seconds.integer()) + Duration::from_micros(micros.integer() as u64))
+        Ok(moment_in(time))
     }
 }
 

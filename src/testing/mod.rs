@@ -39,7 +39,7 @@ pub use views::{Ending, Enqueued, Ran};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, Result};
 use crate::handler::{Context, Handlers, Host, Outcome, Reason, Registry};
-use crate::job::{Entry, Fate, Options, Payload, Place, Request};
+use crate::job::{Entry, Fate, Payload, Place, Request};
 use crate::json::Value;
 use crate::log::{LogLevel, Subject};
 use crate::sync::lock;
@@ -117,8 +117,7 @@ impl<S: Send + Sync + 'static> Harness<S> {
 
     fn execute(&self, mut entry: Entry) -> Ran {
         entry.payload = entry.payload.identified();
-        let options =
-            self.registry.find(entry.payload.class()).map_or(&Options::DEFAULT, |found| &found.options);
+        let options = self.registry.options(entry.payload.class());
         let cx = Context::new(&entry.payload, &entry.queue, options, &self.client, &Inline);
         lock(&self.memory).started(&entry.payload);
         let Outcome { fate, failure, .. } =

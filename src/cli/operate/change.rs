@@ -10,6 +10,7 @@ use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::output::print;
 use crate::error::{Error, Result};
+use crate::log::Count;
 
 const FLAGS: &[Flag] = &[
     Flag::new("all", "", "every job in the place, which it otherwise refuses"),
@@ -87,10 +88,10 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
         changed += admin.change(&action, place, &filter, is_dry, &mut |_| ())?;
     }
 
-    let (would, plural) = (if is_dry { "would have " } else { "" }, if changed == 1 { "" } else { "s" });
+    let would = if is_dry { "would have " } else { "" };
     print(&match as_json {
         true => format!("{{\"changed\":{changed},\"dry_run\":{is_dry}}}\n"),
-        false => format!("{would}{done} {changed} job{plural}\n"),
+        false => format!("{would}{done} {}\n", Count(changed as usize, "job")),
     })
 }
 

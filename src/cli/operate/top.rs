@@ -12,7 +12,6 @@ use crate::cli::flags::Flag;
 use crate::cli::setting::Setting;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::job::Format;
 use crate::json::Value;
 use crate::log::printable;
 
@@ -154,7 +153,7 @@ impl View {
 
 /// The newest first. A first retry is due within a minute, so new failures are among the soonest.
 fn recent_failures(admin: &Admin) -> Vec<Value> {
-    let retries = if admin.format() == Format::Resque { &Place::Schedule } else { &Place::Retry };
+    let retries = admin.retries();
     let (mut times, mut recent, mut filter) = (Vec::new(), Vec::new(), Filter::new());
     let mut add = |job: Record| {
         let (time, row) = (job.failed_at(), rows::failure(&job, None));

@@ -10,7 +10,7 @@ use super::message;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Context, Event, Host, Reason};
-use crate::job::{Options, Payload};
+use crate::job::Payload;
 use crate::json::Value;
 use crate::log::{LogLevel, Subject, printable};
 use crate::sync::lock;
@@ -42,7 +42,7 @@ fn run_job(Worker { client, registry, .. }: &mut Worker, socket: &UnixStream) ->
     title::show(&format!("job {} since {}", printable(&payload.class()), now.iso8601()));
 
     let (prepared, parent) = (registry.prepare(Event::AfterFork), Parent(Mutex::new(line)));
-    let options = registry.find(payload.class()).map_or(&Options::DEFAULT, |handler| &handler.options);
+    let options = registry.options(payload.class());
     let cx = Context::new(&payload, &queue, options, client, &parent);
     let result = prepared.and_then(|()| registry.run_here(&cx));
     let _ = io::stdout().flush();

@@ -29,8 +29,7 @@ use crate::redis::{Command, Reply, Word};
 impl Store {
     /// Redis's time, which the store's clock follows from here on.
     pub(crate) fn read_clock(&self) -> Result<Moment> {
-        let [seconds, micros] = self.call(&[&"TIME"])?.into_parts().map(|part| part.integer());
-        self.clock.set(Moment::from_micros(seconds * 1_000_000 + micros));
+        self.clock.set(super::presence::moment_in(self.call(&[&"TIME"])?));
         Ok(self.clock.now())
     }
 

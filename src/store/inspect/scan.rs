@@ -137,7 +137,7 @@ impl Store {
                         // Workers have taken it, and with it all that was still to come.
                         None if reversed => break,
                         // The scan starts over, and if the item was deleted it meets old ones first.
-                        None => left += std::mem::take(&mut may_repeat).saturating_sub(left),
+                        None => left = left.max(std::mem::take(&mut may_repeat)),
                         Some(_) => {}
                     }
                     (start, count) =

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{Page, job, jobs};
 use crate::admin::{Bucket, ClassTimes, FailureGroup, Filter, Place};
 use crate::error::Result;
-use crate::job::Format;
 use crate::web::chart::{activity, meter};
 use crate::web::html::{Html, Link, html};
 use crate::web::parts::{Table, alarming, card, choice, clipped, tag};
@@ -66,8 +65,7 @@ fn histogram(buckets: &[Bucket]) -> Html {
 
 /// Each group is of one place, so that its link leads to where all of it can be retried.
 pub(super) fn errors(page: &Page) -> Result<Html> {
-    let retries = if page.admin.format() == Format::Resque { Place::Schedule } else { Place::Retry };
-    let mut all = page.admin.failures(Some(&retries), &Filter::new())?;
+    let mut all = page.admin.failures(Some(page.admin.retries()), &Filter::new())?;
     for group in page.admin.failures(Some(&Place::Dead), &Filter::new())? {
         all.insert(all.partition_point(|other| other.count >= group.count), group);
     }

@@ -40,7 +40,7 @@ pub(super) fn overview(page: &Page) -> Result<Html> {
 }
 
 pub(super) fn queues(page: &Page) -> Result<Html> {
-    let queues = page.admin.stats()?.queues;
+    let queues = page.admin.queues()?;
     let (queues, pager) = page.share(&queues);
     Ok(page.listing("Queues", &table(page, queues), pager))
 }

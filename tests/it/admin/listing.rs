@@ -285,9 +285,7 @@ fn a_listing_whose_last_job_has_gone_misses_none_and_in_reverse_repeats_none() {
             }
             true
         };
-        stdq::admin::Admin::new(redis.client())
-            .each(&Place::Queue("default".into()), &filter, visit)
-            .unwrap();
+        admin(&redis, Format::Sidekiq).each(&default_queue(), &filter, visit).unwrap();
         assert!(if reverse {
             seen.is_sorted_by(|a, b| a > b)
         } else {

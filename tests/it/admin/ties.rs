@@ -69,14 +69,7 @@ fn a_killed_member_that_is_retried_lets_its_batch_succeed() {
         ]
     );
     run(&redis, "retry dead --all");
-    redis
-        .worker(Handlers::new(()).on(&SYNC, |_, _, _| Ok(())))
-        .0
-        .until_empty(true)
-        .start()
-        .unwrap()
-        .wait()
-        .unwrap();
+    redis.drain(Handlers::new(()).on(&SYNC, |_, _, _| Ok(())));
     assert_eq!(redis.items("queue:after").len(), 1);
 }
 
@@ -146,7 +139,7 @@ fn cancelling_one_run_of_a_jid_leaves_another_alone() {
     let (worker, log) = redis.worker(handlers);
     let worker = worker.start().unwrap();
     log.await_text(": start", 2);
-    let admin = stdq::admin::Admin::new(redis.client());
+    let admin = admin(&redis, Format::Sidekiq);
     assert_eq!(admin.apply(&Action::Delete, &Place::Held, &Filter::new().text("one")).unwrap(), 1);
     probe.await_started(2);
     probe.let_go();

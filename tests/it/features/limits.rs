@@ -15,6 +15,14 @@ fn push(redis: &Redis, count: usize) {
     redis.client().push_all((0..count).map(|number| PROBE.with(format!("held {number}")))).unwrap();
 }
 
+/// Has one job of each queue wait for `concurrent:ProbeJob`, in this order.
+fn line_up(redis: &Redis, queues: [&str; 2]) {
+    for (rank, queue) in ["1", "2"].into_iter().zip(queues) {
+        let member = format!("{queue}\n\n{}", json!({"class": "ProbeJob", "args": [queue]}));
+        redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", rank, &member]);
+    }
+}
+
 fn await_waiting(redis: &Redis, limit: &str, count: i64) {
     wait_until("jobs to wait", || redis.number(&["ZCARD", &format!("stdq:waiting:{limit}")]) == count);
 }
@@ -183,10 +191,7 @@ fn a_waiting_job_that_has_expired_passes_its_turn_on() {
 fn a_waiting_job_whose_queue_is_no_list_holds_up_no_other() {
     let (redis, probe) = (Redis::start(), Probe::default());
     redis.call(&["SET", "queue:broken", "oops"]);
-    for (rank, queue) in [("1", "broken"), ("2", "default")] {
-        let member = format!("{queue}\n\n{}", json!({"class": "ProbeJob", "args": [queue]}));
-        redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", rank, &member]);
-    }
+    line_up(&redis, ["broken", "default"]);
     redis.call(&["ZADD", "stdq:limits", "0", "concurrent 1 ProbeJob"]);
     let worker = redis.worker(probe.handlers(&PROBE.limit(Limit::concurrent(1)))).0.start().unwrap();
     assert_eq!(probe.await_started(1), ["default"]);
@@ -213,10 +218,7 @@ fn retrying_the_waiting_jobs_has_them_ask_under_the_limit_as_it_is_now() {
 #[test]
 fn until_empty_waits_for_its_job_behind_one_of_another_queue() {
     let (redis, probe) = (Redis::start(), Probe::default());
-    for (rank, queue) in [("1", "other"), ("2", "default")] {
-        let member = format!("{queue}\n\n{}", json!({"class": "ProbeJob", "args": [queue]}));
-        redis.call(&["ZADD", "stdq:waiting:concurrent:ProbeJob", rank, &member]);
-    }
+    line_up(&redis, ["other", "default"]);
     let soon = redis.texts(&["TIME"])[0].parse::<u64>().unwrap() + 2;
     redis.call(&["ZADD", "stdq:limits", &soon.to_string(), "concurrent 2 ProbeJob"]);
     redis.drain(probe.handlers(&PROBE.limit(Limit::concurrent(2))));

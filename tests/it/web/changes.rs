@@ -2,7 +2,7 @@
 
 use stdq::{Handlers, Request, Unique};
 
-use super::{Site, add_failed};
+use super::{Site, add_even_and_odd, add_failed};
 use crate::support::{PATIENCE, Program, Redis, stdq, wait_until};
 
 #[test]
@@ -26,8 +26,7 @@ fn a_button_changes_one_job() {
 #[test]
 fn a_change_to_all_the_matches_is_counted_and_confirmed_first() {
     let redis = Redis::start();
-    (0..120)
-        .for_each(|number| add_failed(&redis, "dead", ["EvenJob", "OddJob"][number as usize % 2], number));
+    add_even_and_odd(&redis, "dead");
     let site = Site::start(&redis, &[]);
     assert_eq!(site.post("dead?do=Delete&at=dead", "").status, 400);
     assert_eq!(site.post("dead?do=Explode&at=dead&all=yes", "").status, 400);

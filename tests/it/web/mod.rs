@@ -136,3 +136,8 @@ fn add_failed(redis: &Redis, set: &str, class: &str, number: u32) {
     });
     redis.call(&["ZADD", set, &(4_000_000_000 + number).to_string(), &job.to_string()]);
 }
+
+/// Adds 120 such jobs, of two classes in turn.
+fn add_even_and_odd(redis: &Redis, set: &str) {
+    (0..120).for_each(|number| add_failed(redis, set, ["EvenJob", "OddJob"][number as usize % 2], number));
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use stdq::json::Value;
 use stdq::{Batch, Handlers, Job, Limit, Request, Unique, json};
 
-use super::{Site, add_failed};
+use super::{Site, add_even_and_odd};
 use crate::support::{PATIENCE, Redis, wait_until};
 
 const EMPTY_STATES: [(&str, &str); 13] = [
@@ -82,8 +82,7 @@ fn it_shows_what_a_worker_did_and_is_doing() {
 #[test]
 fn a_list_is_paged_and_searched() {
     let redis = Redis::start();
-    (0..120)
-        .for_each(|number| add_failed(&redis, "retry", ["EvenJob", "OddJob"][number as usize % 2], number));
+    add_even_and_odd(&redis, "retry");
     let site = Site::start(&redis, &[]);
     let rows = |page: &super::Reply| page.body.matches("[&#34;order-").count();
 
