@@ -92,8 +92,8 @@ pub use client::{Client, ClientBuilder, Pushed};
 pub use error::{Error, ErrorKind, Result};
 pub use handler::{Context, Handlers, Interrupted, Next};
 pub use job::{
-    Args, Batch, BatchStatus, Death, Failure, Format, Job, JobResult, Limit, Order, Progress,
-    Request, State, Status, Unique,
+    Args, Batch, BatchStatus, Codec, Death, Failure, Format, Job, JobResult, Limit, Order,
+    Progress, Request, State, Status, Unique,
 };
 pub use log::{LogFormat, LogLevel};
 pub use worker::{Worker, WorkerHandle};

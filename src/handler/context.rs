@@ -19,6 +19,8 @@ pub(crate) trait Host: Sync {
     /// Stores the job's cursor, so that it survives a crash.
     fn save(&self, cursor: &Value) -> Result<()>;
     fn log(&self, level: LogLevel, subject: Subject, message: fmt::Arguments);
+    /// Hears that the job leaves by itself soon after [`Reason::Deadline`], and is worth waiting for.
+    fn will_heed_the_deadline(&self) {}
     fn progress(&self, _progress: Progress) {}
     /// The options for pushing a job of this class.
     fn options_of(&self, _class: &str) -> Options {
@@ -61,7 +63,7 @@ pub(super) struct Notes {
     pub effects: Option<Box<Effects>>,
 }
 
-/// From [`Context::checkpoint`]: the job should return now.
+/// From [`Context::checkpoint`] or [`Context::block_on`]: the job should return now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interrupted(Reason);
 
@@ -124,7 +126,14 @@ impl<'a> Context<'a> {
     /// # Errors
     /// If they do not fit `A`.
     pub fn args<A: Args>(&self) -> Result<A, Failure> {
-        A::from_args(Raw::trusted(&self.args_text())).map_err(|error| self.misfit(error))
+        self.read_args(A::from_args)
+    }
+
+    pub(super) fn read_args<A>(
+        &self,
+        read: fn(Raw) -> Result<A, crate::json::Error>,
+    ) -> Result<A, Failure> {
+        read(Raw::trusted(&self.args_text())).map_err(|error| self.misfit(error))
     }
 
     /// Has the rest of the middleware and the handler get these arguments instead, such as decrypted
@@ -283,7 +292,7 @@ impl<'a> Context<'a> {
         self.host.log(level, subject, message);
     }
 
-    fn first_of(&self, reasons: &[Reason]) -> Option<Reason> {
+    pub(super) fn first_of(&self, reasons: &[Reason]) -> Option<Reason> {
         reasons.iter().copied().find(|&reason| match reason {
             Reason::Timeout => self
                 .options

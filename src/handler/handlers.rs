@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::registry::State;
 use super::{Body, Context, Event, Handler, Next, Registry};
-use crate::job::{Args, Failure, Job, JobResult};
+use crate::job::{Failure, Job, JobResult};
 
 /// A program's handlers, the state that they share, and its middleware and hooks.
 ///
@@ -52,13 +52,14 @@ impl<S: Send + Sync + 'static> Handlers<S> {
 
     /// Runs `handler` for each job of this class. Arguments that do not fit are an ordinary failure.
     /// A worker refuses to start if a class has two.
-    pub fn on<A: Args + 'static>(
+    pub fn on<A: 'static>(
         mut self,
         job: &Job<A>,
         handler: impl Fn(&S, &Context, A) -> JobResult + Send + Sync + 'static,
     ) -> Self {
+        let read = job.codec.read;
         let body = Body::Function(Box::new(move |state, cx| {
-            handler(Self::typed(state), cx, cx.args()?)
+            handler(Self::typed(state), cx, cx.read_args(read)?)
         }));
         self.registry.add_once(Handler {
             class: job.class,

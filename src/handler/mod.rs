@@ -1,5 +1,6 @@
 //! Running one job: users' handlers, middleware and hooks.
 
+mod block_on;
 mod context;
 mod effects;
 mod execute;

@@ -1,11 +1,10 @@
 //! Declaring a kind of job.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Args, Limit, Order, Request, Unique, args};
-use crate::json::Raw;
+use super::{Args, Codec, Limit, Order, Request, Unique, args};
+use crate::json::{Raw, to_text};
 
 /// A kind of job: its class, the type of its arguments, and its defaults.
 ///
@@ -25,7 +24,7 @@ use crate::json::Raw;
 pub struct Job<A> {
     pub(crate) class: &'static str,
     pub(crate) options: Options,
-    args: PhantomData<fn(A) -> A>,
+    pub(crate) codec: Codec<A>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -126,13 +125,20 @@ impl fmt::Display for MissingPath {
     }
 }
 
-impl<A> Job<A> {
+impl<A: Args> Job<A> {
     /// A job with this class name, on the queue `default`.
     pub const fn new(class: &'static str) -> Self {
+        Self::with_codec(class, Codec::NATIVE)
+    }
+}
+
+impl<A> Job<A> {
+    /// The same for a job whose one argument has a [codec](crate::codec) of its own, such as serde's.
+    pub const fn with_codec(class: &'static str, codec: Codec<A>) -> Self {
         Self {
             class,
             options: Options::DEFAULT,
-            args: PhantomData,
+            codec,
         }
     }
 
@@ -261,12 +267,11 @@ impl<A> Job<A> {
         self.options.hides_args = true;
         self
     }
-}
 
-impl<A: Args> Job<A> {
     /// One job of this kind, ready to push.
     pub fn with(&self, args: A) -> Request {
-        Request::new(self.class, args).defaults(&self.options)
+        let list = (self.codec.write)(&args).unwrap_or_else(|cause| to_text(&cause));
+        Request::from_parts(self.class.into(), list).defaults(&self.options)
     }
 }
 

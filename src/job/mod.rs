@@ -15,7 +15,7 @@ mod request;
 mod status;
 mod unique;
 
-pub use args::Args;
+pub use args::{Args, Codec};
 pub use batch::{Batch, BatchStatus};
 pub use declare::Job;
 pub use effects::Death;

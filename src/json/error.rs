@@ -33,7 +33,7 @@ impl Error {
         Self::new(format!("expected {what}, found {}{more}", &text[..end]))
     }
 
-    pub(super) fn new(problem: String) -> Self {
+    pub(crate) fn new(problem: String) -> Self {
         Self(Box::new(Details {
             path: String::new(),
             problem,

@@ -21,6 +21,8 @@ pub(super) struct HeldJob {
     pub start_by: Instant,
     /// One bit for each `Reason` that it has been given.
     told: AtomicU8,
+    /// Whether its handler leaves by itself when a shutdown's time is up.
+    pub heeds_deadline: AtomicBool,
     has_saved_cursor: AtomicBool,
     /// Only for a job that is kept.
     progress: Mutex<Option<Progress>>,
@@ -36,6 +38,7 @@ impl HeldJob {
             claim: None,
             start_by,
             told: AtomicU8::new(0),
+            heeds_deadline: AtomicBool::new(false),
             has_saved_cursor: AtomicBool::new(false),
             progress: Mutex::default(),
         }

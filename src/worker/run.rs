@@ -1,6 +1,7 @@
 //! One run of one job, from its handler's call to its ack.
 
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Shared;
@@ -179,6 +180,10 @@ impl Host for Run<'_> {
             Err(error) => error,
         };
         Err(error.within(&"cannot save the cursor"))
+    }
+
+    fn will_heed_the_deadline(&self) {
+        self.job.heeds_deadline.store(true, Relaxed);
     }
 
     fn progress(&self, progress: Progress) {

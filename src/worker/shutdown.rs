@@ -1,5 +1,6 @@
 //! The supervisor's last work: waiting for running jobs, requeueing the rest, and signing off.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::state::{Finished, SyncedBy, TICK};
@@ -11,7 +12,7 @@ use crate::job::Disposition;
 use crate::log::Count;
 use crate::sync::lock;
 
-/// How long killed job processes get to be gone.
+/// How long killed job processes and dropped futures get to be gone.
 const KILL_WAIT: Duration = Duration::from_secs(2);
 
 /// How far a shutdown has come.
@@ -39,11 +40,11 @@ impl Supervisor {
             return None;
         }
         let busy = state.jobs.busy();
-        let has_processes = state
+        let is_process = |handler: usize| shared.registry.handlers[handler].runs_in_a_process();
+        let ends_at_the_deadline = state
             .jobs
             .running()
-            .filter_map(|job| job.handler)
-            .any(|handler| shared.registry.handlers[handler].runs_in_a_process());
+            .any(|job| job.heeds_deadline.load(Relaxed) || job.handler.is_some_and(is_process));
         drop(state);
 
         let deadline = lock(&shared.ending).deadline;
@@ -53,7 +54,7 @@ impl Supervisor {
             return Some(TICK * 4);
         };
         shared.tell_running(Reason::Deadline);
-        if has_processes && late < KILL_WAIT {
+        if ends_at_the_deadline && late < KILL_WAIT {
             return Some(TICK);
         }
         if busy > 0 && !shared.settings.owns_process {

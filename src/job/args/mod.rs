@@ -1,6 +1,9 @@
 //! How Rust types stand for a job's list of arguments.
 
+mod codec;
 mod json_struct;
+
+pub use codec::Codec;
 
 use crate::json::{Error, FromJson, Object, Raw, ToJson, Value};
 
@@ -11,7 +14,7 @@ use crate::json::{Error, FromJson, Object, Raw, ToJson, Value};
 /// [`ToJson`] and [`FromJson`], such as a `Vec<u64>`, use `(T,)`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a job's list of arguments",
-    note = "for one argument of this type, declare the job as `Job<({Self},)>`"
+    note = "for one argument of this type, declare the job as `Job<({Self},)>`; for a serde type, use `Job::with_codec`"
 )]
 pub trait Args: Sized {
     /// The list, as a JSON array.
@@ -28,6 +31,12 @@ pub trait Args: Sized {
     /// # Errors
     /// If it does not fit. The error gives the path of the mismatch.
     fn from_args(list: Raw<'_>) -> Result<Self, Error>;
+}
+
+pub(super) fn list_text(args: &impl Args) -> String {
+    let mut text = String::with_capacity(64);
+    args.write_args(&mut text);
+    text
 }
 
 /// Follows a path such as `0.account.id`. One that starts with a name starts in the first argument.

@@ -142,6 +142,11 @@ impl Request {
         if self.class.is_empty() {
             return Err(Error::invalid("a job needs a class"));
         }
+        if let Some(cause) = self.raw_args().as_str() {
+            return Err(Error::invalid(format!(
+                "cannot write its argument: {cause}"
+            )));
+        }
         if has_any(&["class", "args", "queue"]) {
             return Err(Error::invalid(
                 "class, args and queue cannot be set as fields",

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 pub(crate) use encode::{Encoder, Entry, check_queue_name};
 pub(super) use object::Span;
 
+use super::args::list_text;
 use super::{Args, Options, Order, Retry, Unique, field};
 use crate::clock::{Moment, milliseconds};
 use crate::json::{Object, Raw, Style, ToJson, Value};
@@ -30,7 +31,8 @@ use crate::json::{Object, Raw, Style, ToJson, Value};
 #[must_use = "a request does nothing until it is pushed"]
 pub struct Request {
     class: Cow<'static, str>,
-    /// A JSON array.
+    /// A JSON array. If the job's codec failed, it is a JSON string that says why, so that the
+    /// request is refused at its push, even after a stay in an outbox.
     args: String,
     queue: Cow<'static, str>,
     due: Due,
@@ -284,10 +286,4 @@ impl Request {
             None => compared.rewritten(Style::Canonical),
         }
     }
-}
-
-fn list_text(args: &impl Args) -> String {
-    let mut text = String::with_capacity(64);
-    args.write_args(&mut text);
-    text
 }
