@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Args, Codec, Limit, Order, Request, Unique, args};
-use crate::json::{Raw, to_text};
+use crate::json::Raw;
 
 /// A kind of job: its class, the type of its arguments, and its defaults.
 ///
@@ -270,8 +270,11 @@ impl<A> Job<A> {
 
     /// One job of this kind, ready to push.
     pub fn with(&self, args: A) -> Request {
-        let list = (self.codec.write)(&args).unwrap_or_else(|cause| to_text(&cause));
-        Request::from_parts(self.class.into(), list).defaults(&self.options)
+        let request = match (self.codec.write)(&args) {
+            Ok(list) => Request::from_parts(self.class.into(), list),
+            Err(cause) => Request::unwritable(self.class, &cause),
+        };
+        request.defaults(&self.options)
     }
 }
 

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::mem;
 use std::time::Duration;
 
-use super::{Due, Request};
+use super::{Due, Request, UNWRITABLE};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::payload::Outline;
 use crate::job::{Format, Payload, Unique, active_job, field};
-use crate::json::{Raw, Style, ToJson};
+use crate::json::{Raw, Style, ToJson, Value};
 use crate::random::{self, Ids};
 
 const MAX_SPARE: usize = 1024;
@@ -142,7 +142,7 @@ impl Request {
         if self.class.is_empty() {
             return Err(Error::invalid("a job needs a class"));
         }
-        if let Some(cause) = self.raw_args().as_str() {
+        if let Some(cause) = self.get(UNWRITABLE).and_then(Value::as_str) {
             return Err(Error::invalid(format!(
                 "cannot write its argument: {cause}"
             )));

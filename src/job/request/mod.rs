@@ -14,6 +14,10 @@ use super::{Args, Options, Order, Retry, Unique, field};
 use crate::clock::{Moment, milliseconds};
 use crate::json::{Object, Raw, Style, ToJson, Value};
 
+/// The field that says why a job's codec failed. It never reaches Redis: it has the push refused,
+/// even after a stay in an outbox.
+const UNWRITABLE: &str = "stdq_unwritable";
+
 /// One job to push. [`Job::with`](crate::Job::with) makes one, and these methods override the
 /// job's defaults. It converts to and from the JSON that `stdq push --file` reads, with its jid.
 ///
@@ -31,8 +35,7 @@ use crate::json::{Object, Raw, Style, ToJson, Value};
 #[must_use = "a request does nothing until it is pushed"]
 pub struct Request {
     class: Cow<'static, str>,
-    /// A JSON array. If the job's codec failed, it is a JSON string that says why, so that the
-    /// request is refused at its push, even after a stay in an outbox.
+    /// A JSON array.
     args: String,
     queue: Cow<'static, str>,
     due: Due,
@@ -75,6 +78,11 @@ impl Request {
             has_queue: false,
             has_defaults: false,
         }
+    }
+
+    /// A request that cannot be pushed, since its arguments could not be written.
+    pub(super) fn unwritable(class: &'static str, cause: &str) -> Self {
+        Self::new(class, ()).field(UNWRITABLE, cause)
     }
 
     /// Applies a job's defaults. Those that Ruby also reads go into the payload.

@@ -59,7 +59,8 @@ fn what_cannot_be_written_is_refused_in_the_codecs_words() {
         assert!(error.to_string().starts_with(&expected), "{error}");
 
         let outbox_row = json!(JOB.with(Verbatim(text))).to_string();
-        let error = json::parse::<Request>(&outbox_row).unwrap_err();
+        let relay = || harness.client().push(json::parse::<Request>(&outbox_row)?);
+        let error = relay().unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
     assert!(harness.enqueued().is_empty());
