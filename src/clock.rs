@@ -242,8 +242,8 @@ pub(crate) struct Clock {
 
 impl Clock {
     const UNSET: i64 = i64::MIN;
-    /// Two clocks drift apart, by some milliseconds in this many microseconds.
-    const FRESH_FOR: i64 = 60 * MICROS;
+    /// Redis's clock may be stepped at any time, so a reading is trusted for only so long.
+    const FRESH_FOR: Duration = Duration::from_secs(1);
 
     pub(crate) fn new() -> Self {
         Self {
@@ -267,9 +267,13 @@ impl Clock {
         }
     }
 
-    /// Whether it was set in the last minute.
+    /// Whether it was set in the last second.
     pub(crate) fn is_fresh(&self) -> bool {
-        self.elapsed() < self.set_at.load(Ordering::Acquire) + Self::FRESH_FOR
+        self.was_set_within(Self::FRESH_FOR)
+    }
+
+    pub(crate) fn was_set_within(&self, span: Duration) -> bool {
+        self.elapsed() - (span.as_micros() as i64) < self.set_at.load(Ordering::Acquire)
     }
 
     fn elapsed(&self) -> i64 {
@@ -286,20 +290,47 @@ impl fmt::Display for Seconds {
     }
 }
 
-/// Reads a span such as `90`, `1.5s`, `250ms`, `5m`, `2h` or `7d`, of at most a century.
+/// What `parse_span` reads, for error messages.
+pub(crate) const SPAN_FORMS: &str = "a time such as 30, 250ms, 5m, 1h30m or 7d";
+
+/// Reads a span such as `90`, `1.5s`, `1h30m` or `30 minutes`, of at most a century.
 pub(crate) fn parse_span(text: &str) -> Option<Duration> {
-    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let micros_per_unit = match &text[number.len()..] {
-        "ms" => 1000,
-        "" | "s" => MICROS,
-        "m" => 60 * MICROS,
-        "h" => 3600 * MICROS,
-        "d" => DAY * MICROS,
+    let mut rest = text.trim();
+    let is_bare = parse_number(rest).is_some();
+    let mut micros = 0.0;
+    loop {
+        let (number, after) = rest.split_at(number_length(rest));
+        let after = after.trim_start();
+        rest = after.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = &after[..after.len() - rest.len()];
+        let unit = micros_in(if is_bare { "s" } else { unit })?;
+        micros += parse_number(number).filter(|count| *count >= 0.0)? * unit as f64;
+        rest = rest.trim_start();
+        if rest.is_empty() {
+            let span = Duration::from_micros(micros.round() as u64);
+            return (span <= LONGEST_SPAN).then_some(span);
+        }
+    }
+}
+
+/// No unit starts with `e`, so that is an exponent's.
+fn number_length(text: &str) -> usize {
+    let is_past = |c: char| !matches!(c, '0'..='9' | '.' | 'e' | 'E' | '+' | '-');
+    text.find(is_past).unwrap_or(text.len())
+}
+
+fn micros_in(unit: &str) -> Option<i64> {
+    Some(match &*unit.to_ascii_lowercase() {
+        // Elsewhere that is a month.
+        _ if unit == "M" => return None,
+        "ms" | "millisecond" | "milliseconds" => 1000,
+        "s" | "sec" | "secs" | "second" | "seconds" => MICROS,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60 * MICROS,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3600 * MICROS,
+        "d" | "day" | "days" => DAY * MICROS,
+        "w" | "week" | "weeks" => 7 * DAY * MICROS,
         _ => return None,
-    };
-    let micros = parse_number(number.trim_end())? * micros_per_unit as f64;
-    let span = Duration::from_micros(micros.round() as u64);
-    (micros >= 0.0 && span <= LONGEST_SPAN).then_some(span)
+    })
 }
 
 /// Reads a number such as `-1.5`, `2e9` or `inf` in millionths, saturating.
@@ -431,10 +462,16 @@ mod tests {
             ("1.5s", 1500),
             ("250ms", 250),
             ("5 m", 300_000),
+            ("1h30m", 5_400_000),
+            ("1 Hour 30 minutes", 5_400_000),
+            ("2.weeks", 1_209_600_000),
+            ("1e3ms", 1000),
         ] {
             assert_eq!(parse_span(text), Some(Duration::from_millis(millis)));
         }
-        for text in ["", "-1", "5x", "inf", "nan", "1e30", "s"] {
+        for text in [
+            "", "-1", "5x", "inf", "nan", "1e30", "s", "1M", "1h30", "1h-1m", "1,5s",
+        ] {
             assert_eq!(parse_span(text), None, "{text}");
         }
     }

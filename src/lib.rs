@@ -44,6 +44,7 @@ mod clock;
 mod embed;
 mod error;
 mod log;
+mod parse;
 mod random;
 mod sort;
 mod sync;

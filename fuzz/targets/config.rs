@@ -1,8 +1,8 @@
 //! Comments and trailing commas vanish, all else stays on its line, and every value knows its place.
 
 use super::Target;
-use crate::cli::config::{Node, strict};
-use crate::json::{self, Value};
+use crate::cli::config::Node;
+use crate::json::{self, Value, strict};
 
 pub(super) const TARGET: Target = Target {
     name: "config",

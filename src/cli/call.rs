@@ -4,14 +4,12 @@ use std::io::{self, Write};
 use std::sync::{Mutex, Once};
 
 use super::config::Node;
-use super::flags::{Flag, Given};
+use super::flags::{EVERYWHERE, Flag, Given};
 use super::setting::{Origin, Setting};
 use super::{commands, jobs};
 use crate::client::{self, Client, ClientBuilder};
 use crate::error::Result;
 use crate::handler::Registry;
-use crate::job::Format;
-use crate::redis::Url;
 use crate::sync::lock;
 
 /// The config file's sections, which no flag stands for.
@@ -57,11 +55,7 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn new(given: Given, registry: Registry) -> Result<Self> {
-        let path = given
-            .flags
-            .iter()
-            .rfind(|(name, _)| *name == "config")
-            .map(|(_, path)| *path);
+        let path = given.only("config")?;
         let path = path.or_else(|| from_env("STDQ_CONFIG").map(|path| path.text));
         let mut keys = SECTIONS.to_vec();
         for flag in commands().flat_map(|command| command.all_flags()) {
@@ -82,7 +76,16 @@ impl Call {
         let Some(flag) = self.flag(name) else {
             return Ok(Vec::new());
         };
-        let from_file = |node: Node| node.items().into_iter().map(Node::setting).collect();
+        let read = match flag.key {
+            Some("queues") => Node::joined,
+            _ => Node::setting,
+        };
+        let from_file = |node: Node| match &node.items()[..] {
+            [] if !matches!(flag.key, Some("queues" | "web_hosts")) => {
+                Err(node.wrong("expected a single value"))
+            }
+            items => items.iter().copied().map(read).collect(),
+        };
         if let Some(node) = self.in_group(name) {
             return from_file(node);
         }
@@ -112,9 +115,9 @@ impl Call {
         self.given.flags.iter().any(|(given, _)| *given == name) || self.in_group(name).is_some()
     }
 
-    /// A flag's last value, read with one of `Setting`'s methods.
+    /// A flag's one value, read with one of `Setting`'s methods.
     pub(super) fn read<T>(&self, name: &str, read: fn(Setting) -> Result<T>) -> Result<Option<T>> {
-        self.last(name)?.map(read).transpose()
+        self.one(name)?.map(read).transpose()
     }
 
     pub(super) fn text(&self, name: &str) -> Result<Option<&'static str>> {
@@ -126,44 +129,20 @@ impl Call {
     }
 
     pub(super) fn client(&self) -> Result<Client> {
-        let formats = |format: Setting| {
-            format.choice(&[("sidekiq", Format::Sidekiq), ("resque", Format::Resque)])
-        };
-        let mut client =
-            Client::builder().format(self.read("format", formats)?.unwrap_or_default());
-        if let Some(url) = self.last("redis")? {
-            Url::parse(url.text).map_err(|error| error.within(&url.origin))?;
-            client = client.url(url.text);
+        let mut client = Client::builder();
+        for flag in EVERYWHERE {
+            if let (Some(key), Some(setting)) = (flag.key, self.one(flag.name)?) {
+                let set = client.set(key, setting.text);
+                client = set.map_err(|error| error.within(&setting.origin))?;
+            }
         }
-        if let Some(prefix) = self.text("namespace")? {
-            client = client.namespace(prefix);
-        }
-        if let Some(span) = self.read("redis-timeout", Setting::span)? {
-            client = client.timeout(span);
-        }
-        if let Some(count) = self.read("wait-for-replicas", Setting::number)? {
-            client = client.wait_for_replicas(count);
-        }
-        client = self.with_tls(client)?;
+        client = client.or_local_url()?;
         if let Some(configure) = &*lock(&CONFIGURE_CLIENT) {
             client = configure(client);
         }
         let client = client.build()?;
         self.warn_of(&client);
         Ok(client)
-    }
-
-    fn with_tls(&self, mut client: ClientBuilder) -> Result<ClientBuilder> {
-        if let Some(file) = self.text("tls-ca")? {
-            client = client.tls_ca(file);
-        }
-        if let Some(file) = self.text("tls-cert")? {
-            client = client.tls_cert(file);
-        }
-        if let Some(file) = self.text("tls-key")? {
-            client = client.tls_key(file);
-        }
-        Ok(client.tls_insecure(self.is_on("tls-insecure")?))
     }
 
     /// Workers put the warning in their log.
@@ -187,7 +166,8 @@ impl Call {
         self.group?.get(self.flag(name)?.key?)
     }
 
-    fn last(&self, name: &str) -> Result<Option<Setting>> {
+    fn one(&self, name: &str) -> Result<Option<Setting>> {
+        self.given.only(name)?;
         let mut all = self.all(name)?;
         match all[..] {
             [

@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 
 use super::hint;
 use super::setting::{Origin, Setting};
+use crate::client::read_config;
 use crate::error::{Error, Result};
 use crate::json::Raw;
-
-const MAX_BYTES: u64 = 1024 * 1024;
 
 /// A value in the file. It displays as its place, as in `stdq.json:3: concurrency`.
 #[derive(Clone, Copy)]
@@ -24,21 +21,11 @@ pub(crate) struct Node {
 impl Node {
     /// The top of the file at `path`, or else of `stdq.json`, which need not exist.
     pub(super) fn load(path: Option<&'static str>) -> Result<Self> {
-        let name = path.unwrap_or("stdq.json");
-        let mut text = String::new();
-        match File::open(name).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
-            Err(cause) if path.is_none() && cause.kind() == ErrorKind::NotFound => {
-                Self::parse(name, "")
-            }
-            Err(cause) => Err(Error::invalid(format!("cannot read {name}: {cause}"))),
-            Ok(size) if size as u64 > MAX_BYTES => {
-                Err(Error::invalid(format!("{name} is over the limit of 1 MiB")))
-            }
-            Ok(_) => Self::parse(name, strict(&text).leak()),
-        }
+        let (name, text) = read_config(path)?;
+        Self::parse(name, text.leak())
     }
 
-    /// Takes text that has been through `strict`.
+    /// Takes text that has been through `json::strict`.
     pub(crate) fn parse(path: &'static str, text: &'static str) -> Result<Self> {
         let whole = if text.trim_ascii().is_empty() {
             "{}"
@@ -135,6 +122,18 @@ impl Node {
         })
     }
 
+    /// A setting that may be a list, as in `["critical", 3]`, which reads as `critical,3`.
+    pub(super) fn joined(self) -> Result<Setting> {
+        let mut words = Vec::new();
+        for item in self.items() {
+            words.push(item.setting()?.text);
+        }
+        Ok(Setting {
+            text: words.join(",").leak(),
+            origin: Origin::File(self),
+        })
+    }
+
     pub(crate) fn wrong(self, problem: &str) -> Error {
         Error::invalid(format!("{self}: {problem}"))
     }
@@ -166,56 +165,4 @@ fn kept(text: Cow<'static, str>) -> &'static str {
         Cow::Borrowed(text) => text,
         Cow::Owned(text) => text.leak(),
     }
-}
-
-/// Drops a byte order mark and blanks out comments and trailing commas, which leaves strict JSON
-/// with every line where it was.
-pub(crate) fn strict(text: &str) -> String {
-    let mut rest = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut out = String::new();
-    let mut open_comma = None;
-    let mut last = '[';
-    while let Some(first) = rest.chars().next() {
-        let comment = match rest.get(..2) {
-            Some("//") => Some(rest.find(['\n', '\r']).unwrap_or(rest.len())),
-            // One that is never closed is left for the parser to point at.
-            Some("/*") => match rest[2..].find("*/") {
-                Some(end) => Some(end + 4),
-                None => return out + rest,
-            },
-            _ => None,
-        };
-        let length = comment.unwrap_or_else(|| {
-            if first == '"' {
-                string_length(rest)
-            } else {
-                first.len_utf8()
-            }
-        });
-        let token = &rest[..length];
-        rest = &rest[length..];
-        if comment.is_some() || first.is_ascii_whitespace() {
-            out.extend(token.chars().map(|c| if c == '\n' { c } else { ' ' }));
-            continue;
-        }
-        if let Some(comma) = open_comma.take().filter(|_| matches!(first, ']' | '}')) {
-            out.replace_range(comma..=comma, " ");
-        }
-        open_comma = (first == ',' && !matches!(last, '[' | '{' | ',')).then_some(out.len());
-        last = first;
-        out.push_str(token);
-    }
-    out
-}
-
-fn string_length(text: &str) -> usize {
-    let mut escaped = true;
-    let is_end = |byte: u8| {
-        let is_plain = !escaped;
-        escaped = is_plain && byte == b'\\';
-        is_plain && byte == b'"'
-    };
-    text.bytes()
-        .position(is_end)
-        .map_or(text.len(), |end| end + 1)
 }

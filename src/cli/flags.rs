@@ -128,6 +128,21 @@ pub(super) struct Given {
     pub words: Vec<&'static str>,
 }
 
+impl Given {
+    /// The value of a flag that takes one. The error quotes neither, since it may be a URL.
+    pub(super) fn only(&self, name: &str) -> Result<Option<&'static str>> {
+        let given = self.flags.iter().filter(|(given, _)| *given == name);
+        let mut values = given.map(|(_, value)| *value);
+        let first = values.next();
+        if values.any(|other| Some(other) != first) {
+            return Err(Error::invalid(format!(
+                "--{name} is given twice, and takes only one value"
+            )));
+        }
+        Ok(first)
+    }
+}
+
 impl Command {
     pub(super) fn summary(&self) -> &'static str {
         self.about.lines().next().unwrap_or_default()

@@ -7,7 +7,7 @@ use super::config::Node;
 use super::setting::Setting;
 use crate::error::Result;
 use crate::handler::ANY_CLASS;
-use crate::job::{Backoff, Limit, Options, Order, Retry, Unique};
+use crate::job::{Backoff, Limit, Options, Order, RETRY_OPTIONS, Retry, Unique};
 
 const KEYS: &[&[&str]] = &[
     &[
@@ -40,11 +40,15 @@ pub(super) fn sections(config: Node) -> Result<Vec<Node>> {
 impl Call {
     /// The options for pushing or running a job of this class.
     pub(super) fn options(&self, class: &str) -> Result<Options> {
-        let is_named = self.section(class).is_some() || self.registry.own_position(class).is_some();
-        self.own_options(if is_named { class } else { ANY_CLASS })
+        self.own_options(self.name_for_options(class))
     }
 
-    /// The same, with no regard to those for any class.
+    pub(super) fn name_for_options<'a>(&self, class: &'a str) -> &'a str {
+        let is_named = self.section(class).is_some() || self.registry.own_position(class).is_some();
+        if is_named { class } else { ANY_CLASS }
+    }
+
+    /// A class's options, with no regard to those for any class.
     pub(super) fn own_options(&self, class: &str) -> Result<Options> {
         let built_in = match self.registry.own_position(class) {
             Some(index) => self.registry.handlers[index].options,
@@ -62,10 +66,7 @@ impl Call {
 fn apply(job: Node, mut options: Options) -> Result<Options> {
     job.only(&KEYS.concat())?;
     options.queue = job.word("queue")?.unwrap_or(options.queue);
-    options.retry = job.read("retry", retry)?.unwrap_or(options.retry);
-    options.retry_for = job.read("retry_for", Setting::span)?.or(options.retry_for);
-    options.retry_queue = job.word("retry_queue")?.or(options.retry_queue);
-    options.dead = job.read("dead", Setting::switch)?.unwrap_or(options.dead);
+    apply_retries(job, &mut options)?;
     options.timeout = job.read("timeout", Setting::span)?.or(options.timeout);
     options.expires_in = job
         .read("expires_in", Setting::span)?
@@ -76,11 +77,9 @@ fn apply(job: Node, mut options: Options) -> Result<Options> {
     options.memory_limit = job
         .read("memory_limit", Setting::size)?
         .or(options.memory_limit);
-    options.unique = job
-        .get("unique")
-        .map(unique)
-        .transpose()?
-        .or(options.unique);
+    if let Some(node) = job.get("unique") {
+        options.unique = unique(node)?;
+    }
     options.keep = job.read("keep", Setting::span)?.or(options.keep);
     options.max_snoozes = job
         .read("max_snoozes", Setting::number)?
@@ -94,15 +93,36 @@ fn apply(job: Node, mut options: Options) -> Result<Options> {
     if let Some(tags) = job.get("tags") {
         options.tags = list(tags, |tag| Ok(tag.text))?;
     }
-    if let Some(waits) = job.get("backoff") {
-        options.backoff = Backoff::Listed(list(waits, Setting::span)?);
-    }
     for section in job.get("limit").into_iter().flat_map(Node::items) {
         for limit in limits(section)? {
             options.limits[limit.scope as usize] = Some(limit);
         }
     }
     Ok(options)
+}
+
+fn apply_retries(job: Node, options: &mut Options) -> Result<()> {
+    let mut overrides = RETRY_OPTIONS.to_vec();
+    overrides.retain(|name| job.get(name).is_some());
+    options.retry = job.read("retry", retry)?.unwrap_or(options.retry);
+    // A span takes the place of a count, so a count must end a span that the class declares.
+    let is_limited = job.get("retry").is_some_and(|it| it.raw.text() != "true");
+    match job.read("retry_for", Setting::span)? {
+        Some(_) if is_limited => return Err(job.wrong(r#"give "retry" or "retry_for", not both"#)),
+        Some(span) => options.retry_for = Some(span),
+        None if is_limited => {
+            options.retry_for = None;
+            overrides.push("retry_for");
+        }
+        None => {}
+    }
+    options.retry_queue = job.word("retry_queue")?.or(options.retry_queue);
+    options.dead = job.read("dead", Setting::switch)?.unwrap_or(options.dead);
+    if let Some(waits) = job.get("backoff") {
+        options.backoff = Backoff::Listed(list(waits, Setting::span)?);
+    }
+    options.overrides = overrides.leak();
+    Ok(())
 }
 
 fn list<T>(node: Node, read: fn(Setting) -> Result<T>) -> Result<&'static [T]> {
@@ -115,34 +135,21 @@ fn list<T>(node: Node, read: fn(Setting) -> Result<T>) -> Result<&'static [T]> {
 }
 
 fn retry(setting: Setting) -> Result<Option<Retry>> {
-    match (setting.switch(), setting.number()) {
-        (Ok(retries), _) => Ok(Some(if retries {
-            Retry::Times(25)
-        } else {
-            Retry::Discard
-        })),
-        (_, Ok(count)) => Ok(Some(Retry::Times(count))),
+    match (setting.number(), setting.switch()) {
+        (Ok(count), _) => Ok(Some(Retry::Times(count))),
+        (_, Ok(true)) => Ok(Some(Retry::Times(25))),
+        (_, Ok(false)) => Ok(Some(Retry::Discard)),
         _ => Err(setting.expected("a number of retries, true or false")),
     }
 }
 
-fn unique(node: Node) -> Result<Unique> {
-    type Kind = fn(Duration) -> Unique;
-    const KINDS: [(&str, Kind); 3] = [
-        ("done", Unique::until_done),
-        ("started", Unique::until_started),
-        ("ttl", Unique::until_ttl),
-    ];
-    node.only(&["ttl", "until", "debounce", "by"])?;
-    let ttl = node.read("ttl", Setting::span)?;
-    let kind = node.read("until", |until| until.choice(&KINDS))?;
-    let unique = match (node.read("debounce", Setting::span)?, ttl, kind) {
-        (None, Some(ttl), kind) => kind.unwrap_or(Unique::until_done)(ttl),
-        (None, None, _) => return Err(node.wrong("give it a \"ttl\", such as \"10m\"")),
-        (Some(span), None, None) => Unique::debounce(span),
-        (Some(_), _, _) => return Err(node.wrong("\"debounce\" takes no \"ttl\" or \"until\"")),
-    };
-    Ok(node.word("by")?.map_or(unique, |path| unique.by(path)))
+fn unique(node: Node) -> Result<Option<Unique>> {
+    if node.raw.is_object() {
+        node.only(Unique::KEYS)?;
+    }
+    let unique = Unique::from_setting(node.raw).map_err(|error| node.wrong(&error.to_string()))?;
+    let by = node.word("by")?;
+    Ok(unique.map(|unique| by.map_or(unique, |path| unique.by(path))))
 }
 
 fn order(node: Node) -> Result<Option<Order>> {
@@ -163,6 +170,9 @@ fn order(node: Node) -> Result<Option<Order>> {
 
 fn limits(node: Node) -> Result<Vec<Limit>> {
     node.only(&["per_process", "concurrent", "rate", "per", "by", "name"])?;
+    if let (Some(per), None) = (node.get("per"), node.get("rate")) {
+        return Err(per.wrong("it is the interval of a \"rate\", so give that too"));
+    }
     let interval = node
         .read("per", Setting::span)?
         .unwrap_or(Duration::from_secs(1));

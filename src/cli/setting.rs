@@ -4,8 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::config::Node;
-use crate::clock::parse_span;
+use crate::clock::{SPAN_FORMS, parse_span};
 use crate::error::{Error, Result};
+use crate::parse::{self, COUNT_FORMS, SIZE_FORMS, SWITCH_FORMS};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Setting {
@@ -21,12 +22,8 @@ pub(crate) enum Origin {
 }
 
 impl Setting {
-    /// Many tools write every number as a float, so `5.0` and `1e3` are whole numbers too.
     pub(crate) fn number(self) -> Result<u32> {
-        let is_whole = |number: &f64| f64::from(*number as u32) == *number;
-        let number = self.text.parse().ok().filter(is_whole);
-        let number = number.ok_or_else(|| self.expected("a whole number"))?;
-        Ok(number as u32)
+        parse::count(self.text).ok_or_else(|| self.expected(COUNT_FORMS))
     }
 
     pub(crate) fn count(self) -> Result<usize> {
@@ -34,33 +31,22 @@ impl Setting {
     }
 
     pub(crate) fn span(self) -> Result<Duration> {
-        parse_span(self.text).ok_or_else(|| self.expected("a time such as 30, 250ms, 5m, 2h or 7d"))
+        parse_span(self.text).ok_or_else(|| self.expected(SPAN_FORMS))
     }
 
-    /// In bytes. Like the kernel, it counts in powers of 1024.
+    /// In bytes.
     pub(crate) fn size(self) -> Result<u64> {
-        let digits = self.text.trim_end_matches(|c: char| !c.is_ascii_digit());
-        let unit = self.text[digits.len()..].trim_start().to_ascii_uppercase();
-        let shift = ["K", "M", "G"]
-            .iter()
-            .position(|&name| name == unit.trim_end_matches(['I', 'B']));
-        let size = digits
-            .parse::<u32>()
-            .ok()
-            .filter(|&size| size > 0)
-            .zip(shift);
-        let size = size.map(|(size, shift)| u64::from(size) << (10 * (shift + 1)));
-        size.ok_or_else(|| self.expected("a size such as 512KB, 200MB or 2GB"))
+        parse::size(self.text).ok_or_else(|| self.expected(SIZE_FORMS))
     }
 
     pub(crate) fn switch(self) -> Result<bool> {
-        self.choice(&[("true", true), ("false", false)])
+        parse::switch(self.text).ok_or_else(|| self.expected(SWITCH_FORMS))
     }
 
     pub(crate) fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let chosen = choices
             .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(self.text));
+            .find(|(name, _)| name.eq_ignore_ascii_case(self.text.trim()));
         let names = || {
             choices
                 .iter()

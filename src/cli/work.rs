@@ -8,6 +8,7 @@ use crate::clock::millionths;
 use crate::error::{Error, Result};
 use crate::job::{Format, Job};
 use crate::log::{LogFormat, LogLevel};
+use crate::parse;
 use crate::store::Queue;
 use crate::worker::{DeathAlert, Settings, Worker};
 
@@ -218,15 +219,23 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
     dead_limits.jobs = call
         .read("dead-max-jobs", Setting::number)?
         .unwrap_or(dead_limits.jobs);
-    let level = call
-        .read("log-level", |level| level.choice(&LEVELS))?
-        .unwrap_or_default();
+    let level = call.read("log-level", |level| level.choice(&LEVELS))?;
+    let is_flag = |name| call.beats_the_environment(name);
+    let log_level = match level {
+        _ if !call.is_on("verbose")? => level.unwrap_or_default(),
+        Some(level) if is_flag("log-level") && !is_flag("verbose") => level,
+        Some(level) if level != Debug && is_flag("log-level") == is_flag("verbose") => {
+            let cure = "give verbose or a log level, not both";
+            return Err(crate::error::Error::invalid(cure));
+        }
+        _ => Debug,
+    };
     Ok(Settings {
         queues: queues(call, format)?,
         tag: call.text("tag")?.unwrap_or_default().to_owned(),
         scheduler: !call.is_on("no-scheduler")?,
         until_empty: call.is_on("until-empty")?,
-        log_level: if call.is_on("verbose")? { Debug } else { level },
+        log_level,
         log_format: call
             .read("log-format", |format| format.choice(&FORMATS))?
             .unwrap_or_default(),
@@ -245,8 +254,10 @@ fn queues(call: &Call, format: Format) -> Result<Vec<Queue>> {
     {
         for (index, word) in list.text.split(',').map(str::trim).enumerate() {
             let is_weight = index > 0 && word.starts_with(|c: char| c.is_ascii_digit() || c == '-');
-            match (queues.last_mut(), word.parse()) {
-                (Some(queue), Ok(weight)) if is_weight => queue.weight = weight,
+            match (queues.last_mut(), parse::count(word)) {
+                (Some(queue), Some(weight)) if is_weight && queue.weight == 0 => {
+                    queue.weight = weight
+                }
                 _ if word.is_empty() || (is_weight && millionths(word).is_some()) => {
                     return Err(
                         list.expected("a name, or a name and a whole weight such as critical,3")

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{Client, Inner, Middleware, StandIn, url_variable, variable};
+use super::{Client, Inner, Middleware, StandIn};
 use crate::error::{Error, Result};
 use crate::job::{Format, Request};
+use crate::redis::url::Address;
 use crate::redis::{Connector, Credentials, Server, TlsSettings, Url, connector_from};
 use crate::store::{Keys, Store};
 
@@ -27,12 +28,12 @@ use crate::store::{Keys, Store};
 #[derive(Default)]
 #[must_use]
 pub struct ClientBuilder {
-    url: Option<String>,
-    format: Format,
+    pub(super) url: Option<String>,
+    format: Option<Format>,
     namespace: Option<String>,
     connections: Option<usize>,
     timeout: Option<Duration>,
-    replicas: u32,
+    replicas: Option<u32>,
     tls: TlsSettings,
     connector: Option<Connector>,
     credentials: Option<Credentials>,
@@ -42,8 +43,8 @@ pub struct ClientBuilder {
 
 impl ClientBuilder {
     /// Where Redis is: `redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]`, the same with `rediss://` for
-    /// TLS, `unix:///PATH[?db=DB]`, or `redis+sentinel://HOST:PORT,HOST:PORT/PRIMARY[/DB]`. Unless
-    /// set it is the variable that `REDIS_PROVIDER` names, `REDIS_URL`, or `redis://127.0.0.1:6379`.
+    /// TLS, `unix:///PATH[?db=DB]`, or `redis+sentinel://HOST:PORT,HOST:PORT/PRIMARY[/DB]`. Without
+    /// it, the URL and all else that is not set here are as for [`Client::from_env`].
     pub fn url(mut self, url: impl Into<String>) -> Self {
         self.url = Some(url.into());
         self
@@ -51,7 +52,7 @@ impl ClientBuilder {
 
     /// Whose keys and payloads to use: Sidekiq's unless set.
     pub fn format(mut self, format: Format) -> Self {
-        self.format = format;
+        self.format = Some(format);
         self
     }
 
@@ -77,7 +78,7 @@ impl ClientBuilder {
 
     /// Has each push wait, for half the timeout at most, until this many replicas have it.
     pub fn wait_for_replicas(mut self, count: u32) -> Self {
-        self.replicas = count;
+        self.replicas = Some(count);
         self
     }
 
@@ -140,8 +141,11 @@ impl ClientBuilder {
     ///
     /// # Errors
     /// If a setting is wrong.
-    pub fn build(self) -> Result<Client> {
-        let keys = Keys::new(self.format, self.namespace.as_deref());
+    pub fn build(mut self) -> Result<Client> {
+        if self.url.is_none() {
+            self = self.or(Self::from_env()?);
+        }
+        let keys = Keys::new(self.format.unwrap_or_default(), self.namespace.as_deref());
         let server = self.server(&keys)?;
         if self.connections == Some(0) {
             return Err(Error::invalid(
@@ -150,10 +154,22 @@ impl ClientBuilder {
         }
         Ok(Client(Arc::new(Inner {
             store: Store::new(server, keys, self.connections.unwrap_or(2)),
-            replicas: self.replicas,
+            replicas: self.replicas.unwrap_or(0),
             middleware: self.middleware,
             stand_in: self.stand_in,
         })))
+    }
+
+    fn or(self, environment: Self) -> Self {
+        Self {
+            url: environment.url,
+            format: self.format.or(environment.format),
+            namespace: self.namespace.or(environment.namespace),
+            timeout: self.timeout.or(environment.timeout),
+            replicas: self.replicas.or(environment.replicas),
+            tls: self.tls.or(environment.tls),
+            ..self
+        }
     }
 
     fn server(&self, keys: &Keys) -> Result<Server> {
@@ -161,11 +177,7 @@ impl ClientBuilder {
         if timeout.is_zero() {
             return Err(Error::invalid("a client's timeout must be above zero"));
         }
-        let text = match &self.url {
-            Some(text) => Some(text.clone()),
-            None => variable(&url_variable()?),
-        };
-        let mut url = Url::parse(text.as_deref().unwrap_or("redis://127.0.0.1:6379"))?;
+        let mut url = Url::parse(self.url.as_deref().unwrap_or_default())?;
         url.tls = url.tls.map(|in_url| self.tls.clone().or(in_url));
         let connector = self.connector_for(&url)?;
         let mut server = Server::new(url, timeout, &keys.layout());
@@ -185,6 +197,9 @@ impl ClientBuilder {
             )),
             (_, Some(_)) if has_settings => Err(Error::invalid(
                 "a client with a connector of its own takes no TLS settings",
+            )),
+            (_, Some(_)) if matches!(url.addresses[0], Address::Unix(_)) => Err(Error::invalid(
+                "a connector wraps TCP connections, but the URL names a Unix socket",
             )),
             (_, connector) => Ok(connector.clone()),
         }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use builder::ClientBuilder;
-pub(crate) use environment::{URL_VARIABLE, url_variable, variable};
+pub(crate) use environment::{URL_VARIABLE, read_config, url_variable, variable};
 
 use crate::clock::Moment;
 use crate::error::Result;
@@ -99,14 +99,14 @@ impl Client {
         Self::builder().url(url).build()
     }
 
-    /// A client that reaches what `stdq work` does in this environment: the [usual
-    /// URL](ClientBuilder::url), with `STDQ_FORMAT`, `STDQ_NAMESPACE`, `STDQ_TLS_CA`,
-    /// `STDQ_TLS_CERT`, `STDQ_TLS_KEY` and `STDQ_TLS_INSECURE` if they are set.
+    /// A client that reaches what `stdq work` does in this environment and working directory. It
+    /// reads `REDIS_URL`, `STDQ_FORMAT`, `STDQ_NAMESPACE` and the `STDQ_TLS_` variables, and takes
+    /// what they leave open from the file that `STDQ_CONFIG` names, or else from `stdq.json`.
     ///
     /// # Errors
     /// If one of them is wrong.
     pub fn from_env() -> Result<Self> {
-        ClientBuilder::from_env()?.build()
+        Self::builder().build()
     }
 
     /// For a client with other settings.

@@ -1,7 +1,8 @@
 //! A schedule's expression, in the forms that other schedulers' users write.
 
+use super::DAY;
 use super::fields::{Fields, is_weekday_field};
-use super::{DAY, HOUR};
+use crate::clock::parse_span;
 use crate::error::{Error, Result};
 
 const ALIASES: [(&str, &str); 7] = [
@@ -36,7 +37,7 @@ impl<'a> Expression<'a> {
         let text = words.join(" ");
         let recurrence = match text.strip_prefix("@every") {
             Some(span) => Recurrence::Interval(interval(span.trim_start()).ok_or_else(|| {
-                Error::invalid("@every takes 1s to 366d in whole units, such as 10m or 1h30m")
+                Error::invalid("@every takes 1s to 366d in whole seconds, such as 10m or 1h30m")
             })?),
             None => {
                 let text = text.to_ascii_lowercase();
@@ -56,26 +57,14 @@ fn take_zone<'a>(words: &mut Vec<&'a str>) -> Option<&'a str> {
     }
     let is_one_too_many = words.len() > if first.starts_with('@') { 1 } else { 5 };
     let is_zone = |word: &mut &str| {
-        word.starts_with(|letter: char| letter.is_ascii_uppercase()) && !is_weekday_field(word)
+        let is_unit = parse_span(&["1", word].concat()).is_some();
+        let is_name = word.starts_with(|letter: char| letter.is_ascii_uppercase());
+        *word == "utc" || (is_name && !is_unit && !is_weekday_field(word))
     };
     words.pop_if(|word| is_one_too_many && is_zone(word))
 }
 
 fn interval(text: &str) -> Option<i64> {
-    let mut seconds = 0;
-    for part in text.split_inclusive(|letter: char| letter.is_ascii_alphabetic()) {
-        let (count, unit) = part.split_at_checked(part.len() - 1)?;
-        let unit = match unit {
-            "s" => 1,
-            "m" => 60,
-            "h" => HOUR,
-            "d" => DAY,
-            _ => return None,
-        };
-        seconds += i64::from(count.trim().parse::<u32>().ok()?) * unit;
-        if seconds > LONGEST_INTERVAL {
-            return None;
-        }
-    }
-    (seconds > 0).then_some(seconds)
+    let span = parse_span(text).filter(|span| span.subsec_nanos() == 0)?;
+    Some(span.as_secs() as i64).filter(|seconds| (1..=LONGEST_INTERVAL).contains(seconds))
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::path::PathBuf;
 
 use super::HOUR;
 use super::rule::Rule;
@@ -41,7 +42,7 @@ impl Zone {
                     .bytes()
                     .all(|c| c.is_ascii_alphanumeric() || b"_+-".contains(&c))
         };
-        if matches!(name, "UTC" | "Etc/UTC") {
+        if matches!(&*name.to_ascii_uppercase(), "UTC" | "ETC/UTC") {
             return Ok(Self::UTC);
         } else if !name.split('/').all(is_plain) {
             return Err(Error::invalid(format!(
@@ -51,15 +52,12 @@ impl Zone {
         let folder = std::env::var("TZDIR")
             .ok()
             .filter(|folder| !folder.is_empty());
-        let path = [
-            folder.as_deref().unwrap_or("/usr/share/zoneinfo"),
-            "/",
-            name,
-        ]
-        .concat();
+        let folder = PathBuf::from(folder.as_deref().unwrap_or("/usr/share/zoneinfo"));
+        let file = name.split('/').fold(folder, entry_in_any_case);
+        let path = file.display();
         let mut bytes = Vec::new();
         if let Err(cause) =
-            File::open(&path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes))
+            File::open(&file).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes))
         {
             let cure = "use a name such as Europe/Berlin, and install tzdata or set TZDIR";
             return Err(Error::invalid(format!(
@@ -112,6 +110,12 @@ impl Zone {
             .get(self.listed.partition_point(|period| period.end <= at));
         listed.copied().unwrap_or_else(|| self.rule.period(at))
     }
+}
+
+fn entry_in_any_case(folder: PathBuf, name: &str) -> PathBuf {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    let found = entries.find(|entry| entry.file_name().eq_ignore_ascii_case(name));
+    found.map_or_else(|| folder.join(name), |entry| entry.path())
 }
 
 /// Takes a header and its data. It returns the times of the changes, the kind of time that follows

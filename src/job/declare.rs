@@ -37,6 +37,8 @@ pub(crate) struct Options {
     pub retry_queue: Option<&'static str>,
     pub backoff: Backoff,
     pub dead: bool,
+    /// The retry options that the config file sets, which beat those of the job's producer.
+    pub overrides: &'static [&'static str],
     pub timeout: Option<Duration>,
     pub expires_in: Option<Duration>,
     pub unique: Option<Unique>,
@@ -74,6 +76,7 @@ impl Options {
         retry_queue: None,
         backoff: Backoff::Listed(&[]),
         dead: true,
+        overrides: &[],
         timeout: None,
         expires_in: None,
         unique: None,

@@ -8,7 +8,7 @@ use super::{
     field,
 };
 use crate::clock::{Moment, millionths};
-use crate::json::Value;
+use crate::json::{Raw, Value};
 use crate::random;
 
 /// A job recovered this often may be what kills its workers.
@@ -161,8 +161,8 @@ impl Attempt<'_> {
     /// Writes the fields that Sidekiq writes, and returns the number of retries so far.
     fn record(&self, failure: &Failure, draft: &mut Draft) -> u32 {
         let retry_queue = self
-            .payload
-            .string("retry_queue")
+            .own_option("retry_queue")
+            .and_then(Raw::as_str)
             .filter(|name| check_queue_name(name).is_ok());
         let queue = retry_queue
             .as_deref()
@@ -185,17 +185,20 @@ impl Attempt<'_> {
         retries
     }
 
+    fn own_option(&self, name: &str) -> Option<Raw<'_>> {
+        self.payload.retry_option(name, self.options)
+    }
+
     /// The payload's own rules come first, then the handler's, then the format's.
     fn place_after_failure(&self, retries: u32) -> Option<Place> {
         let is_false = |name| {
-            self.payload
-                .get(name)
+            self.own_option(name)
                 .is_some_and(|raw| raw.text() == "false")
         };
         // Ruby may write either with a fraction.
         let number = |name| {
             Some(Duration::from_micros(
-                millionths(self.payload.get(name)?.text())?.max(0) as u64,
+                millionths(self.own_option(name)?.text())?.max(0) as u64,
             ))
         };
         let count = number("retry")

@@ -35,7 +35,7 @@ pub(crate) use failure::{Decision, Verdict};
 pub(crate) use limit::{AppliedLimit, Scope};
 pub(crate) use order::OrderKey;
 pub(crate) use payload::{MAX_PAYLOAD, Payload, as_list, field};
-pub(crate) use request::{Encoder, Entry, check_queue_name};
+pub(crate) use request::{Encoder, Entry, RETRY_OPTIONS, check_queue_name};
 pub(crate) use unique::{Lock, Until};
 
 /// Whose keys and payloads stdq reads and writes.

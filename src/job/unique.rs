@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use super::request::Span;
 use super::{Payload, args, field};
+use crate::clock::parse_span;
 use crate::json::{Error, Object, Raw, Value};
+use crate::parse;
 
+const FORMS: &str = r#"true, a ttl such as "10m", or an object with a "ttl""#;
+/// For `"unique": true`. A job that vanishes, as through Sidekiq's UI, keeps its lock this long.
+const USUAL_TTL: Duration = Duration::from_secs(86_400);
 /// A debounced job that is overdue can still be replaced for this long.
 const WHILE_NO_WORKER_PROMOTES: Duration = Duration::from_secs(86_400);
 
@@ -132,16 +137,35 @@ impl Unique {
         Value::Object(setting)
     }
 
-    pub(super) fn from_setting(setting: Raw) -> Result<Self, Error> {
-        if let Some(Span(span)) = setting.member("debounce")? {
-            return setting.only(&["debounce"]).map(|_| Self::debounce(span));
+    /// The members that a setting can have. `by` is left to the caller, since it must be kept.
+    pub(crate) const KEYS: &[&str] = &["ttl", "until", "debounce", "by"];
+
+    /// Reads an object, a ttl alone, or a switch. `None` is `false`.
+    pub(crate) fn from_setting(setting: Raw) -> Result<Option<Self>, Error> {
+        if !setting.is_object() {
+            let word = setting.as_word();
+            let ttl = parse_span(&word).filter(|_| word != "0").map(Some);
+            let ttl = ttl.or_else(|| Some(parse::switch(&word)?.then_some(USUAL_TTL)));
+            let ttl = ttl.ok_or_else(|| Error::expected(FORMS, setting))?;
+            return Ok(ttl.map(Self::until_done));
         }
-        setting.only(&["until", "ttl"])?;
-        Ok(Self {
-            ttl: setting.member::<Span>("ttl")?.0,
-            until: setting.member_or_else("until", || Until::Done)?,
-            by: None,
-        })
+        setting.only(Self::KEYS)?;
+        let until = setting.member::<Option<String>>("until")?;
+        let kind = match until.as_deref().map(str::to_ascii_lowercase).as_deref() {
+            None | Some("done") => Self::until_done,
+            Some("started") => Self::until_started,
+            Some("ttl") => Self::until_ttl,
+            Some(_) => return Err(Error::expected("\"until\": done, started or ttl", setting)),
+        };
+        match (setting.member("debounce")?, setting.member("ttl")?, until) {
+            (None, Some(Span(ttl)), _) => Ok(Some(kind(ttl))),
+            (Some(Span(span)), None, None) => Ok(Some(Self::debounce(span))),
+            (None, None, _) => Err(Error::expected("a \"ttl\", such as \"10m\"", setting)),
+            (Some(_), ..) => Err(Error::expected(
+                "\"debounce\" with no \"ttl\" or \"until\"",
+                setting,
+            )),
+        }
     }
 }
 

@@ -17,6 +17,7 @@
 //! # Ok::<(), json::Error>(())
 //! ```
 
+mod comments;
 mod error;
 mod from_json;
 mod macros;
@@ -37,6 +38,7 @@ pub use value::{Number, Object, Value};
 #[doc(hidden)]
 pub use {variant::Variant, write::push_object};
 
+pub(crate) use comments::strict;
 pub(crate) use number::decimal;
 pub(crate) use parse::scan_members;
 pub(crate) use rewrite::Style;

@@ -23,6 +23,7 @@ impl Settings {
         self.queues
             .iter()
             .try_for_each(|queue| check_queue_name(&queue.name))?;
+        queues::check_weights(&self.queues)?;
         let problem = if !(1..=10_000).contains(&self.concurrency) {
             "the concurrency must be from 1 to 10,000"
         } else if !(1..=1000).contains(&self.tokens) {

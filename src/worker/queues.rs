@@ -1,9 +1,24 @@
 //! From the queues that a worker was given, which may be patterns, to those that it serves.
 
+use crate::error::{Error, Result};
 use crate::sort;
 use crate::store::Queue;
 
 pub(super) const MAX_QUEUES: usize = 1000;
+
+pub(super) fn check_weights(given: &[Queue]) -> Result<()> {
+    let given = &given[..given.len().min(MAX_QUEUES + 1)];
+    let differs = |one: &Queue, other: &Queue| one.name == other.name && one.weight != other.weight;
+    match given
+        .iter()
+        .find(|one| given.iter().any(|other| differs(one, other)))
+    {
+        Some(Queue { name, .. }) => Err(Error::invalid(format!(
+            "the queue {name} is given twice, with different weights"
+        ))),
+        None => Ok(()),
+    }
+}
 
 /// Drops repeats. As in Sidekiq, one weight makes every queue weighted.
 pub(super) fn normalized(given: &[Queue]) -> Vec<Queue> {

@@ -45,6 +45,16 @@ fn count(_: &(), cx: &Context, (end, gate, path): (u32, u32, String)) -> JobResu
 }
 
 fn main() -> ExitCode {
+    if std::env::var_os("PRODUCE").is_some() {
+        let client = stdq::Client::from_env();
+        return match client.and_then(|client| client.push(ECHO.with(Vec::new()))) {
+            Ok(_) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("{error}");
+                ExitCode::FAILURE
+            }
+        };
+    }
     stdq::cli::configure_client(|client| match std::env::var("TENANT") {
         Ok(tenant) => client.middleware(move |job| Some(job.field("tenant", &tenant))),
         Err(_) => client,

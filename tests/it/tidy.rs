@@ -9,7 +9,9 @@ use crate::support::{Finished, Redis, stdq};
 /// A module may use only those in earlier groups, and those in its own.
 const ORDER: [&[&str]; 17] = [
     &["sys"],
-    &["clock", "embed", "error", "log", "random", "sort", "sync"],
+    &[
+        "clock", "embed", "error", "log", "parse", "random", "sort", "sync",
+    ],
     &["json"],
     &["pool"],
     &["redis"],

@@ -1,9 +1,11 @@
 //! `stdq push`
 
 mod file;
+mod report;
+mod stream;
 mod wait;
 
-use std::io::{self, Write};
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::Command;
@@ -11,13 +13,14 @@ use super::call::Call;
 use super::flags::Flag;
 use super::output::print;
 use super::setting::Setting;
-use crate::client::Pushed;
+use crate::client::Client;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{Batch, Request};
+use crate::job::{Batch, Options, Request};
 use crate::json::{Raw, Style};
-use crate::log::{Count, printable};
-use crate::sort;
+use report::{Outcome, Totals, remark};
+
+const MAX_WARNINGS: usize = 100;
 
 pub(super) const COMMAND: Command = Command {
     name: "push",
@@ -43,6 +46,16 @@ pub(super) const COMMAND: Command = Command {
             "push the jobs in a file of JSON, or - for standard input",
         )
         .short('f'),
+        Flag::new(
+            "stream",
+            "",
+            "push each line of the file as it arrives, and go on past a bad one",
+        ),
+        Flag::new(
+            "json",
+            "",
+            "print a line of JSON with each job's jid and outcome",
+        ),
         Flag::new(
             "unique-key",
             "KEY",
@@ -81,93 +94,104 @@ pub(super) const COMMAND: Command = Command {
 
 fn run(call: Call) -> Result<()> {
     let client = call.client()?;
-    let overrides = Overrides::of(&call)?;
-    let file = call.text("file")?;
-    let mut requests = match (file, &call.given.words[..]) {
-        (Some(path), []) => file::read(path, &|job| {
-            let class: String = job.member("class")?;
-            let request = overrides.apply(Request::from_object(job, &call.options(&class)?)?);
-            client.encode(request.clone())?;
-            Ok(request)
-        })?,
-        (None, [class]) => vec![overrides.apply(request(&call, class, "[]")?)],
-        (None, [class, args]) => vec![overrides.apply(request(&call, class, args)?)],
+    let jobs = Converter {
+        call: &call,
+        client: &client,
+        overrides: Overrides::of(&call)?,
+        classes: RefCell::default(),
+        warnings: RefCell::default(),
+    };
+    let (file, batch) = (call.text("file")?, batch(&call)?);
+    let (waits, json) = (call.is_on("wait")?, call.is_on("json")?);
+    let limit = call.read("timeout", Setting::span)?;
+    if limit.is_some() && !waits {
+        return Err(Error::invalid(
+            "--timeout is the limit on --wait, so give that too",
+        ));
+    }
+    let mut requests = match (file, &call.given.words[..], call.is_on("stream")?) {
+        (Some(path), [], true) if !waits && batch.is_none() => {
+            return stream::push(&client, path, &jobs, json);
+        }
+        (.., true) => {
+            return Err(Error::invalid(
+                "--stream is for --file, with no --wait and no new batch",
+            ));
+        }
+        (Some(path), [], _) => file::read(path, &|job| jobs.convert(job))?,
+        (None, [class], _) => vec![jobs.finish(request(&call, class, "[]")?)?],
+        (None, [class, args], _) => vec![jobs.finish(request(&call, class, args)?)?],
         _ => {
             return Err(Error::invalid(
                 "give a class and one JSON array in quotes, or else --file",
             ));
         }
     };
-    warn_of_missing_paths(&call, &requests)?;
-    let batch = batch(&call)?;
-    let limit = call.read("timeout", Setting::span)?;
-    if call.is_on("wait")? {
+    if waits {
         if requests.len() != 1 || batch.is_some() {
             return Err(Error::invalid("--wait is for one job, and no new batch"));
         }
-        return wait::push_and_wait(&client, requests.remove(0), limit.unwrap_or(Duration::MAX));
+        let limit = limit.unwrap_or(Duration::MAX);
+        return wait::push_and_wait(&client, requests.remove(0), limit, json);
     }
-    if limit.is_some() {
-        return Err(Error::invalid(
-            "--timeout is the limit on --wait, so give that too",
-        ));
-    }
-    if let Some(batch) = batch {
-        let id = batch.id().to_owned();
-        client.push_batch(batch, requests)?;
-        return print(&format!("{id}\n"));
-    }
-    let pushed = client.push_all(requests)?;
-    match &pushed[..] {
-        [only] if file.is_none() => report_one(only),
-        all => report_many(all),
+    let id = batch.as_ref().map(|batch| batch.id().to_owned());
+    let pushed = match batch {
+        Some(batch) => client.push_batch(batch, requests)?,
+        None => client.push_all(requests)?,
+    };
+    let line = |job| match &id {
+        Some(id) => Outcome::of(job).with("batch", id).line(),
+        None => Outcome::of(job).line(),
+    };
+    match (&id, &pushed[..]) {
+        _ if json => print(&String::from_iter(pushed.iter().map(line))),
+        (Some(id), _) => print(&format!("{id}\n")),
+        (_, [only]) if file.is_none() => report::one(only),
+        (_, all) => print(&Totals::default().add(all).line()),
     }
 }
 
-/// Once for each class and path.
-fn warn_of_missing_paths(call: &Call, requests: &[Request]) -> Result<()> {
-    let mut warnings = Vec::new();
-    for run in requests.chunk_by(|one, next| one.class() == next.class()) {
-        let class = run[0].class();
-        let options = call.options(class)?;
-        for request in run {
-            let missing = options.missing_paths(request.raw_args());
-            warnings.extend(missing.map(|path| format!("warning: {class}: {path}")));
+/// Makes requests that are sure to be valid.
+struct Converter<'a> {
+    call: &'a Call,
+    client: &'a Client,
+    overrides: Overrides,
+    /// The options of each section of the config file so far, since reading them takes memory for good.
+    classes: RefCell<Vec<(String, Options)>>,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Converter<'_> {
+    fn convert(&self, job: Raw) -> Result<Request> {
+        let class: String = job.member("class")?;
+        self.finish(Request::from_object(job, &self.options(&class)?)?)
+    }
+
+    fn finish(&self, request: Request) -> Result<Request> {
+        let request = self.overrides.apply(request);
+        self.client.encode(request.clone())?;
+        let class = request.class();
+        let mut given = self.warnings.borrow_mut();
+        for path in self.options(class)?.missing_paths(request.raw_args()) {
+            let warning = format!("warning: {class}: {path}");
+            if given.len() < MAX_WARNINGS && !given.contains(&warning) {
+                remark(&warning);
+                given.push(warning);
+            }
         }
+        Ok(request)
     }
-    sort::ascending(&mut warnings);
-    warnings.dedup();
-    for warning in warnings {
-        let _ = writeln!(io::stderr(), "{}", printable(&warning));
-    }
-    Ok(())
-}
 
-fn report_one(pushed: &Pushed) -> Result<()> {
-    if pushed.is_duplicate() {
-        let _ = writeln!(io::stderr(), "not pushed: it is a duplicate of this job");
+    fn options(&self, class: &str) -> Result<Options> {
+        let name = self.call.name_for_options(class);
+        let mut known = self.classes.borrow_mut();
+        if let Some((_, options)) = known.iter().find(|(other, _)| other == name) {
+            return Ok(*options);
+        }
+        let options = self.call.own_options(name)?;
+        known.push((name.to_owned(), options));
+        Ok(options)
     }
-    if *pushed == Pushed::Stopped {
-        let _ = writeln!(io::stderr(), "not pushed: a middleware stopped it");
-    }
-    match pushed.jid() {
-        Some(jid) => print(&format!("{}\n", printable(&jid))),
-        None => Ok(()),
-    }
-}
-
-fn report_many(pushed: &[Pushed]) -> Result<()> {
-    let duplicates = pushed.iter().filter(|job| job.is_duplicate()).count();
-    let stopped = pushed.iter().filter(|job| **job == Pushed::Stopped).count();
-    let accepted = Count(pushed.len() - duplicates - stopped, "job");
-    let mut report = format!("pushed {accepted}");
-    if duplicates > 0 {
-        report += &format!(", and left out {}", Count(duplicates, "duplicate"));
-    }
-    if stopped > 0 {
-        report += &format!("; a middleware stopped {stopped}");
-    }
-    print(&(report + "\n"))
 }
 
 /// What flags say about every job, over what its class or its line says.

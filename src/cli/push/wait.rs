@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::report::Outcome;
 use crate::cli::output::print;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
@@ -12,13 +13,21 @@ use crate::log::printable;
 const KEEP: Duration = Duration::from_secs(600);
 
 /// Prints the job's result. Any other end is an error.
-pub(super) fn push_and_wait(client: &Client, mut request: Request, limit: Duration) -> Result<()> {
+pub(super) fn push_and_wait(
+    client: &Client,
+    mut request: Request,
+    limit: Duration,
+    json: bool,
+) -> Result<()> {
     let failed = |problem: String| Error::new(ErrorKind::Other, problem);
     if request.get(field::KEEP).is_none() {
         request = request.keep(KEEP);
     }
     let pushed = client.push(request)?;
     let Some(jid) = pushed.jid() else {
+        if json {
+            print(&Outcome::of(&pushed).line())?;
+        }
         return Err(failed("not pushed: a middleware stopped it".into()));
     };
     let status = client.wait(jid, limit).map_err(|error| {
@@ -29,10 +38,20 @@ pub(super) fn push_and_wait(client: &Client, mut request: Request, limit: Durati
         };
         failed(format!("{what} {jid}, whose end is not known: {error}"))
     })?;
+    if json {
+        let outcome = Outcome::of(&pushed).with("state", status.state.to_string());
+        let outcome = outcome.with("result", &status.result);
+        print(
+            &outcome
+                .with("error", status.error().map(|it| it.to_string()))
+                .line(),
+        )?;
+    }
     let error = status
         .error()
         .map_or(String::new(), |error| format!(": {error}"));
     match status.state {
+        State::Succeeded if json => Ok(()),
         State::Succeeded => print(&format!(
             "{}\n",
             printable(&status.result.unwrap_or_default())

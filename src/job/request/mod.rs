@@ -1,11 +1,14 @@
 //! A job on its way to Redis.
 
+mod declared;
 mod encode;
+mod members;
 mod object;
 
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
+pub(crate) use declared::RETRY_OPTIONS;
 pub(crate) use encode::{Encoder, Entry, check_queue_name};
 pub(super) use object::Span;
 
@@ -115,6 +118,7 @@ impl Request {
         if !options.tags.is_empty() {
             self.fields.insert("tags", options.tags);
         }
+        self.mark_class_defaults();
         self
     }
 
@@ -125,7 +129,7 @@ impl Request {
         }
         let mut usual = Self::from_parts("".into(), String::new()).defaults(options);
         for (name, value) in self.fields.iter() {
-            usual.fields.insert(name, value);
+            usual = usual.field(name, value);
         }
         Self {
             queue: if self.has_queue {
@@ -227,6 +231,7 @@ impl Request {
 
     /// Sets a field of the payload, other than `class`, `args` and `queue`.
     pub fn field(mut self, name: &str, value: impl ToJson) -> Self {
+        self.unmark_class_default(name);
         self.fields.set(name, value.to_json());
         self
     }
@@ -288,10 +293,13 @@ impl Request {
         if let Some(key) = &self.unique_key {
             return key.clone();
         }
-        let compared = unique.compared(Raw::trusted(&self.args));
-        match compared.as_str() {
-            Some(text) => text.into_owned(),
-            None => compared.rewritten(Style::Canonical),
-        }
+        key_of(unique.compared(Raw::trusted(&self.args)))
+    }
+}
+
+fn key_of(compared: Raw) -> String {
+    match compared.as_str() {
+        Some(text) => text.into_owned(),
+        None => compared.rewritten(Style::Canonical),
     }
 }

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use super::{Due, Request};
-use crate::clock::{LONGEST_SPAN, Moment, parse_span};
-use crate::job::{Options, Unique, as_list, field};
+use super::{Due, Request, members};
+use crate::clock::{LONGEST_SPAN, Moment, SPAN_FORMS, parse_span};
+use crate::job::{Options, Unique, args, as_list, check_queue_name, field};
 use crate::json::{Error, FromJson, Object, Raw, Style, ToJson, Value};
+use crate::parse::{self, SWITCH_FORMS};
 use crate::random;
 
 /// The member that holds what is no field of the payload, so that no name is taken from those.
 const SETTINGS: &str = "stdq";
+/// Each is compared with all before it.
+const MAX_MEMBERS: usize = 1000;
 
 /// A request that has no jid is given one, so that it is the same job however often it is read.
 impl ToJson for Request {
@@ -18,8 +21,13 @@ impl ToJson for Request {
         job.insert("class", &self.class);
         job.set("args", self.args());
         job.insert("queue", &self.queue);
+        let mut own_fields = Object::default();
         for (name, value) in self.fields.iter() {
-            job.insert(name, value);
+            let is_taken = matches!(name, "at" | SETTINGS) || members::correction(name).is_some();
+            match is_taken {
+                true => own_fields.insert(name, value),
+                false => job.insert(name, value),
+            };
         }
         if !self.has_jid() {
             job.insert("jid", random::id());
@@ -54,6 +62,9 @@ impl ToJson for Request {
         if self.active_job {
             settings.insert("active_job", true);
         }
+        if own_fields != Object::default() {
+            settings.insert("fields", own_fields);
+        }
         if settings != Object::default() {
             job.insert(SETTINGS, settings);
         }
@@ -78,64 +89,124 @@ impl Request {
         let args = as_list(job.get("args").unwrap_or(Raw::NULL));
         let args = Raw::trusted(&args).rewritten(Style::Compact);
         let mut request = Self::from_parts(class.into(), args).defaults(options);
+        // A job that was listed has whatever fields its app gave it.
+        let was_pushed = job.get("created_at").is_some() || job.get("enqueued_at").is_some();
+        let mut names = Vec::new();
         for (name, value) in job.members() {
             let name = name.as_word();
-            request = request
-                .with_member(&name, value)
-                .map_err(|error| error.under(format_args!(".{name}")))?;
+            let read = match members::correction(&name) {
+                _ if names.contains(&name) => Err(Error::new("it is given twice".into())),
+                Some(cure) if !was_pushed => Err(Error::new(format!(
+                    "{cure}; a field of your own by this name goes in \"stdq\": {{\"fields\": {{…}}}}"
+                ))),
+                _ if names.len() >= MAX_MEMBERS => {
+                    Err(Error::new("a job has at most 1,000 members".into()))
+                }
+                _ => request.with_member(&name, value),
+            };
+            request = read.map_err(|error| error.under(format_args!(".{name:.60}")))?;
+            names.push(name);
+        }
+        let is_set = |object: Option<Raw>, name| object.and_then(|it| present(it, name)).is_some();
+        if is_set(Some(job), "at") && is_set(job.get(SETTINGS), "in") {
+            return Err(Error::new("give \"at\" or \"in\", not both".into()));
         }
         Ok(request)
     }
 
     fn with_member(self, name: &str, value: Raw) -> Result<Self, Error> {
+        let word = value.as_word();
         Ok(match name {
             "class" | "args" => self,
             // A job that was listed or exported has these, and they are not the new job's.
             "enqueued_at" | "stdq_id" | field::UNIQUE | field::BATCH => self,
-            "queue" | "at" | SETTINGS if value.text() == "null" => self,
+            "queue" | "at" | "retry" | "retry_for" | "retry_queue" | "dead" | "tags" | SETTINGS
+                if value.text() == "null" =>
+            {
+                self
+            }
             "queue" => self.queue(String::from_json(value)?),
-            "at" => match Moment::parse(&value.as_word()) {
+            "at" => match Moment::parse(&word) {
                 Some(time) => self.at(time.into()),
                 None => return Err(Error::expected(Moment::FORMS, value)),
             },
-            // Sidekiq ignores a count that is written as 5.0.
-            "retry" => match u32::from_json(value) {
-                Ok(count) => self.retries(count),
-                Err(_) => self.field(name, value),
+            // Sidekiq ignores a count that is written as 5.0 or "5".
+            "retry" => match (parse::count(&word), parse::switch(&word)) {
+                (Some(count), _) => self.retries(count),
+                (_, Some(retries)) => self.field(name, retries),
+                _ => return Err(Error::expected("a number of retries, true or false", value)),
             },
+            "retry_for" => self.field(name, Span::from_json(value)?.0.as_secs().max(1)),
+            "retry_queue" if value.as_str().is_none() || check_queue_name(&word).is_err() => {
+                return Err(Error::expected("the name of a queue", value));
+            }
+            "dead" => self.field(name, switch(value)?),
+            "tags" if !value.is_array() => self.field(name, [String::from_json(value)?]),
+            "jid" => self.field(name, Option::<String>::from_json(value)?),
             SETTINGS => self.with_settings(value)?,
             _ => self.field(name, value),
         })
     }
 
     fn with_settings(mut self, settings: Raw) -> Result<Self, Error> {
-        settings.only(&[
-            "in",
-            "expires_in",
-            "unique",
-            "unique_key",
-            "batch",
-            "active_job",
-        ])?;
-        if let Some(Span(delay)) = settings.member("in")? {
-            self = self.delay(delay);
+        if !settings.is_object() {
+            return Err(Error::expected("an object", settings));
         }
-        if let Some(Span(span)) = settings.member("expires_in")? {
-            self = self.expires_in(span);
+        settings.only(members::SETTINGS)?;
+        let mut names = Vec::new();
+        for (name, value) in settings.members() {
+            let name = name.as_word();
+            let read = match value.text() {
+                _ if names.contains(&name) => Err(Error::new("it is given twice".into())),
+                "null" => Ok(self),
+                _ => self.with_setting(&name, value),
+            };
+            self = read.map_err(|error| error.under(format_args!(".{name}")))?;
+            names.push(name);
         }
-        if let Some(unique) = settings.get("unique") {
-            let unique = Unique::from_setting(unique);
-            self = self.unique(unique.map_err(|error| error.under(format_args!(".unique")))?);
-        }
-        if let Some(key) = settings.member::<Option<String>>("unique_key")? {
-            self = self.unique_key(key);
-        }
-        if let Some(id) = settings.member::<Option<String>>("batch")? {
-            self = self.batch(&id);
-        }
-        self.active_job |= settings.member_or_else("active_job", || false)?;
         Ok(self)
     }
+
+    fn with_setting(mut self, name: &str, value: Raw) -> Result<Self, Error> {
+        Ok(match name {
+            "in" => self.delay(Span::from_json(value)?.0),
+            "expires_in" => self.expires_in(Span::from_json(value)?.0),
+            "keep" => self.keep(Span::from_json(value)?.0),
+            "unique" => {
+                self.unique = Unique::from_setting(value)?;
+                if let Some(path) = present(value, "by") {
+                    let found = args::at(self.raw_args(), &path.as_word());
+                    let found =
+                        found.ok_or_else(|| Error::expected("a path to an argument", path))?;
+                    let key = self
+                        .unique_key
+                        .clone()
+                        .unwrap_or_else(|| super::key_of(found));
+                    self.unique_key = Some(key);
+                }
+                self
+            }
+            "unique_key" => self.unique_key(String::from_json(value)?),
+            "batch" => self.batch(&String::from_json(value)?),
+            "active_job" => Self {
+                active_job: switch(value)?,
+                ..self
+            },
+            _ => {
+                let fields = Object::from_json(value)?;
+                let fields = fields.iter();
+                fields.fold(self, |request, (name, value)| request.field(name, value))
+            }
+        })
+    }
+}
+
+fn present<'a>(object: Raw<'a>, name: &str) -> Option<Raw<'a>> {
+    object.get(name).filter(|value| value.text() != "null")
+}
+
+fn switch(value: Raw) -> Result<bool, Error> {
+    parse::switch(&value.as_word()).ok_or_else(|| Error::expected(SWITCH_FORMS, value))
 }
 
 /// Written in seconds, and read in any of the forms that the command line takes.
@@ -151,6 +222,6 @@ impl FromJson for Span {
     fn from_json(raw: Raw<'_>) -> Result<Self, Error> {
         parse_span(&raw.as_word())
             .map(Self)
-            .ok_or_else(|| Error::expected("a time such as 90, \"5m\" or \"2h\"", raw))
+            .ok_or_else(|| Error::expected(SPAN_FORMS, raw))
     }
 }

@@ -1,6 +1,7 @@
 //! What follows a URL's `?`, under the names that the usual clients give it.
 
 use super::{Parsed, Url, database, decode, optional};
+use crate::parse;
 
 /// They tune another client, and change neither where data goes nor who can read it.
 const TUNING: [&str; 26] = [
@@ -32,6 +33,7 @@ const TUNING: [&str; 26] = [
     "writetimeout",
 ];
 
+const SAID_TWICE: &str = "the URL gives it twice, with different values";
 const NEEDS_TLS: &str = "it needs rediss://";
 pub(super) const WEAKENS_TLS: &str = "it turns off a check of the server's certificate; remove it, and if you mean that, use --tls-insecure";
 
@@ -72,6 +74,10 @@ pub(super) fn apply(query: &str, url: &mut Url) -> Parsed<()> {
     let switches = settings.iter().filter(is_switch);
     let others = settings.iter().filter(|setting| !is_switch(setting));
     for setting in switches.chain(others) {
+        let differs = |other: &Setting| other.name == setting.name && other.value != setting.value;
+        if settings.iter().any(differs) {
+            return Err(setting.refusal(SAID_TWICE).into());
+        }
         set(&setting.name, setting.value, url).map_err(|cure| setting.refusal(&cure))?;
     }
     Ok(())
@@ -95,12 +101,15 @@ impl Setting<'_> {
 
 fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
     let word = value.to_ascii_lowercase();
-    let is_on = matches!(&*word, "true" | "1" | "yes");
-    let is_off = matches!(&*word, "false" | "0" | "no");
+    let is_on = parse::switch(value) == Some(true);
+    let is_off = parse::switch(value) == Some(false);
     match (name, &mut url.sentinel, &mut url.tls) {
+        ("db", ..) if url.database > 0 && url.database != database(value)? => {
+            return Err(SAID_TWICE.into());
+        }
         ("db", ..) => url.database = database(value)?,
-        ("username", ..) => url.login.user = optional(value)?,
-        ("password", ..) => url.login.password = optional(value)?,
+        ("username", ..) => fill(&mut url.login.user, value)?,
+        ("password", ..) => fill(&mut url.login.password, value)?,
         ("sentinelusername", Some(sentinel), _) => sentinel.login.user = optional(value)?,
         ("sentinelpassword", Some(sentinel), _) => sentinel.login.password = optional(value)?,
 
@@ -113,6 +122,7 @@ fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
         ("sslcacerts" | "sslcertfile" | "sslkeyfile" | "sslcertreqs", _, None) => {
             return Err(NEEDS_TLS.into());
         }
+        ("sslcheckhostname", _, None) if is_on => return Err(NEEDS_TLS.into()),
         ("sslcertreqs", ..) if matches!(&*word, "required" | "cert_required") => {}
         ("sslcheckhostname", ..) if is_on => {}
         ("skipverify", ..) if is_off => {}
@@ -123,6 +133,15 @@ fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
         _ => {
             return Err("stdq knows db, username, password and the others in docs/redis.md".into());
         }
+    }
+    Ok(())
+}
+
+/// For a part that can also stand before the `@`.
+fn fill(part: &mut Option<String>, value: &str) -> Parsed<()> {
+    match optional(value)? {
+        value if part.is_none() || *part == value => *part = value,
+        _ => return Err(SAID_TWICE.into()),
     }
     Ok(())
 }

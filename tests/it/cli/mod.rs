@@ -2,5 +2,6 @@
 
 mod calls;
 mod push;
+mod settings;
 mod signals;
 mod status;

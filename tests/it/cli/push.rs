@@ -1,8 +1,9 @@
 //! `stdq push`
 
-use stdq::json;
+use stdq::json::Value;
+use stdq::{Request, json};
 
-use crate::support::{Finished, Redis, example, stdq};
+use crate::support::{Finished, Program, Redis, example, stdq};
 
 fn push(redis: &Redis, args: &[&str], input: &str) -> Finished {
     Finished::with_input(
@@ -234,4 +235,112 @@ fn a_program_can_configure_the_client_of_its_commands() {
     let mut command = example("jobs", &redis, &["push", "EchoJob"]);
     Finished::run(command.env("TENANT", "acme")).success();
     assert_eq!(redis.jobs("queue:default")[0]["tenant"], json!("acme"));
+}
+
+#[test]
+fn a_misplaced_or_misspelt_member_is_refused_with_the_right_spelling() {
+    let redis = Redis::start();
+    for (member, cure) in [
+        (r#""in": "5m""#, r#"in: write "stdq": {"in": …}"#),
+        (r#""delay": 5"#, r#"delay: write "stdq": {"in": …}"#),
+        (r#""unique": true"#, r#"write "stdq": {"unique": …}"#),
+        (r#""keep": "1h""#, r#"write "stdq": {"keep": …}"#),
+        (r#""expiresIn": 5"#, r#"write "stdq": {"expires_in": …}"#),
+        (r#""timeout": 5"#, r#"under "jobs""#),
+        (r#""arguments": [1]"#, r#"arguments: write "args""#),
+        (r#""Args": [1]"#, r#"Args: write "args""#),
+        (r#""agrs": [1]"#, r#"write "args""#),
+        (r#""queu": "a""#, r#"write "queue""#),
+        (r#""retries": 0"#, r#"write "retry""#),
+        (r#""retry": "never""#, "retry: expected a number"),
+        (r#""retry": -1"#, "retry: expected a number"),
+        (r#""retry_queue": 5"#, "retry_queue: expected the name"),
+        (r#""args": [1], "args": [2]"#, "args: it is given twice"),
+        (r#""at": 1, "stdq": {"in": 5}"#, "not both"),
+        (r#""stdq": {"inn": 5}"#, "stdq: expected in or"),
+    ] {
+        let line = format!(r#"{{"class": "A", {member}}}"#);
+        let error = push(&redis, &["--file", "-"], &line).complaint(2);
+        assert!(error.contains(cure), "{member}: {error}");
+    }
+    assert!(redis.keys("*").is_empty());
+}
+
+#[test]
+fn a_member_s_value_reads_as_it_was_meant_and_any_name_can_be_a_field() {
+    let redis = Redis::start();
+    let own = json!(
+        Request::new("C", ())
+            .field("in", "Paris")
+            .field("at", "home")
+    );
+    let lines = format!(
+        r#"{{"class": "A", "retry": "0", "dead": "false", "retry_for": "1h", "tags": "x", "orgs": 1}}
+        {{"class": "B", "created_at": 1, "unique": "until_executed"}}
+        {own}"#
+    );
+    push(&redis, &["--file", "-"], &lines).success();
+    let [c, b, a] = redis.jobs("queue:default").try_into().unwrap();
+    assert_eq!(
+        json!([a["retry"], a["dead"], a["retry_for"], a["tags"], a["orgs"]]),
+        json!([0, false, 3600, ["x"], 1])
+    );
+    assert_eq!(
+        json!([b["unique"], c["in"], c["at"]]),
+        json!(["until_executed", "Paris", "home"])
+    );
+}
+
+#[test]
+fn json_gives_each_job_s_jid_and_outcome() {
+    let redis = Redis::start();
+    let outcomes = |args: &[&str], input: &str| -> Vec<Value> {
+        let out = push(&redis, &[args, &["--json"]].concat(), input).success();
+        out.lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let line = |second| json!({"class": "A", "args": [1, second], "stdq": {"unique": {"ttl": 60, "by": "0"}}});
+    let both = outcomes(&["--file", "-"], &format!("{}\n{}", line(2), line(3)));
+    let jid = &redis.jobs("queue:default")[0]["jid"];
+    assert_eq!(
+        both,
+        ["pushed", "duplicate"].map(|outcome| json!({"jid": jid, "outcome": outcome}))
+    );
+    let member = &outcomes(&["B", "-q", "other", "--batch", "one"], "")[0];
+    let batch = redis.client().batch(member["batch"].as_str().unwrap());
+    assert_eq!(batch.unwrap().unwrap().pending, 1);
+
+    let job = "Add=sh -c 'echo ok 5 >&3'";
+    let _worker = Program::start(&mut stdq(&redis, &["work", "-q", "sums", "--job", job]));
+    let ended = &outcomes(&["Add", "-q", "sums", "--wait"], "")[0];
+    assert_eq!(
+        json!([ended["state"], ended["result"]]),
+        json!(["succeeded", 5])
+    );
+}
+
+#[test]
+fn a_stream_pushes_each_line_as_it_arrives_and_goes_on_past_a_bad_one() {
+    let redis = Redis::start();
+    let flags = ["push", "--file", "-", "--stream", "--json"];
+    let mut pusher = Program::start(&mut stdq(&redis, &flags));
+    pusher.feed("\u{feff}{\"class\":\"A\"}\r\n\n{\"class\":");
+    pusher.out.await_text("pushed", 1);
+    assert_eq!(redis.jobs("queue:default").len(), 1);
+    pusher.feed(&format!("\"B\"}}\n{{oops\n{}\n", "x".repeat(17 << 20)));
+    pusher.feed("{\"class\":\"C\"}");
+    let ended = pusher.wait();
+    let outcomes = ended.out.lines().map(|line| line.parse::<Value>().unwrap());
+    let outcomes = Vec::from_iter(outcomes.map(|it| json!([it["line"], it["outcome"]])));
+    assert_eq!(
+        json!(outcomes),
+        json!([
+            [1, "pushed"],
+            [3, "pushed"],
+            [4, "refused"],
+            [5, "refused"],
+            [6, "pushed"]
+        ])
+    );
+    assert!(ended.complaint(2).contains("refused 2 lines"));
+    assert_eq!(redis.jobs("queue:default").len(), 3);
 }

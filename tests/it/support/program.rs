@@ -119,6 +119,12 @@ impl Program {
         self.child.id()
     }
 
+    /// Writes to its input.
+    pub fn feed(&mut self, text: &str) {
+        let input = self.child.stdin.as_mut().unwrap();
+        input.write_all(text.as_bytes()).unwrap();
+    }
+
     /// Sends a signal such as `TERM`.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.pid());
