@@ -167,7 +167,12 @@ impl Call {
     }
 
     fn one(&self, name: &str) -> Result<Option<Setting>> {
-        self.given.only(name)?;
+        if self
+            .flag(name)
+            .is_some_and(|flag| !flag.can_be_overridden())
+        {
+            self.given.only(name)?;
+        }
         let mut all = self.all(name)?;
         match all[..] {
             [

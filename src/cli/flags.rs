@@ -29,6 +29,16 @@ impl Flag {
         }
     }
 
+    /// Whether a later one takes its place, as a wrapper script needs. That goes for a setting,
+    /// unless whoever gives two would expect both to count.
+    pub(super) fn can_be_overridden(&self) -> bool {
+        let is_one_of_many = matches!(
+            self.name,
+            "tls-ca" | "require" | "on-death" | "listen" | "metrics"
+        );
+        self.key.is_some() && !is_one_of_many
+    }
+
     pub(super) const fn short(self, letter: char) -> Self {
         Self {
             short: Some(letter),

@@ -153,7 +153,14 @@ fn unique(node: Node) -> Result<Option<Unique>> {
 }
 
 fn order(node: Node) -> Result<Option<Order>> {
-    if let Ok(is_on) = node.setting().and_then(Setting::switch) {
+    // Here "0" and "1" would be meant as paths.
+    let is_number = node.setting().and_then(Setting::number).is_ok();
+    if let Some(is_on) = node
+        .setting()
+        .and_then(Setting::switch)
+        .ok()
+        .filter(|_| !is_number)
+    {
         return Ok(is_on.then(Order::all));
     }
     node.only(&["by", "name", "on_death"])?;

@@ -161,10 +161,7 @@ impl Unique {
             (None, Some(Span(ttl)), _) => Ok(Some(kind(ttl))),
             (Some(Span(span)), None, None) => Ok(Some(Self::debounce(span))),
             (None, None, _) => Err(Error::expected("a \"ttl\", such as \"10m\"", setting)),
-            (Some(_), ..) => Err(Error::expected(
-                "\"debounce\" with no \"ttl\" or \"until\"",
-                setting,
-            )),
+            (Some(_), ..) => Err(Error::new(r#""debounce" takes no "ttl" or "until""#.into())),
         }
     }
 }

@@ -50,6 +50,11 @@ fn a_setting_that_would_be_ignored_is_refused_by_name() {
             "",
             "--config is given twice",
         ),
+        (
+            &["work", "--on-death=A", "--on-death=B"],
+            "",
+            "--on-death is given twice",
+        ),
         (&["work", "-q", "a,3,5"], "", "a whole weight"),
         (
             &["work", "-qa,3", "-qa,5"],
