@@ -3,6 +3,7 @@
 
 mod call;
 pub(crate) mod config;
+mod embedded;
 mod flags;
 mod help;
 mod hint;

@@ -110,6 +110,8 @@ fn run(call: Call) -> Result<()> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Work,
+    /// The same inside another program, whose signals, allocator and exit are its own.
+    Embed,
     /// Only to find mistakes. A Ruby app is loaded for its settings, but does not start.
     Check,
     /// The same for a swarm's parent, which leaves loading an app to its workers.
@@ -126,8 +128,12 @@ pub(super) fn worker(call: Call) -> Result<Worker> {
 pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
     #[cfg(feature = "process")]
     super::swarm::join_group(&mut call)?;
-    crate::sys::host::free_large_blocks_promptly();
     let mut settings = settings(&call, call.client()?.format())?;
+    if purpose != Purpose::Embed {
+        crate::sys::host::free_large_blocks_promptly();
+        settings.handle_signals = true;
+        settings.owns_process = true;
+    }
     for job in jobs::sections(call.config)? {
         let options = call.own_options(job.name())?;
         match call.registry.own_position(job.name()) {
@@ -171,9 +177,14 @@ pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
     tasks.extend(super::web::task(&call)?);
     let mut worker = Worker::assemble(call.client()?, call.registry, settings);
     worker.tasks = tasks;
+    // The program may go on to name queues, so the defaults are left for its start.
+    let given_queues = (purpose == Purpose::Embed).then(|| worker.settings.queues.clone());
     worker.check()?;
     #[cfg(feature = "process")]
     super::programs::check_forwards(&worker)?;
+    if let Some(queues) = given_queues {
+        worker.settings.queues = queues;
+    }
     Ok(worker)
 }
 
@@ -188,11 +199,7 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
     ];
     const FORMATS: [(&str, LogFormat); 2] = [("text", LogFormat::Text), ("json", LogFormat::Json)];
 
-    let mut settings = Settings {
-        handle_signals: true,
-        owns_process: true,
-        ..Settings::default()
-    };
+    let mut settings = Settings::default();
     let Settings {
         concurrency,
         tokens,

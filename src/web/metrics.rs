@@ -10,6 +10,7 @@ use crate::clock::Seconds;
 use crate::error::Result;
 use crate::log::printable;
 use crate::store::inspect::class_totals::ClassTotals;
+use crate::worker::WorkerHandle;
 
 /// Each class is 16 series. Those that come after so many share one label.
 const MAX_CLASSES: usize = 250;
@@ -21,8 +22,24 @@ pub(super) struct Own {
     pub busy: usize,
 }
 
-/// A scrape succeeds while Redis is away, so that an alert can tell the two apart.
+impl WorkerHandle {
+    /// What `/metrics` serves, in Prometheus's text format, for a route in your own HTTP server.
+    /// It waits for Redis. [`is_healthy`](Self::is_healthy) is the answer for `/healthz`.
+    pub fn metrics(&self) -> String {
+        let own = Own {
+            can_fetch: self.is_healthy(),
+            busy: self.0.status().busy,
+        };
+        text(&self.0.client, Some(own))
+    }
+}
+
 pub(super) fn report(client: &Client, worker: Option<Own>) -> Response {
+    Response::of("text/plain; version=0.0.4", text(client, worker))
+}
+
+/// A scrape succeeds while Redis is away, so that an alert can tell the two apart.
+fn text(client: &Client, worker: Option<Own>) -> String {
     let fleet = fleet(client);
     let is_up = u8::from(fleet.is_ok());
     let mut out = fleet.unwrap_or_default();
@@ -39,7 +56,7 @@ pub(super) fn report(client: &Client, worker: Option<Own>) -> Response {
             &busy,
         );
     }
-    Response::of("text/plain; version=0.0.4", out.text)
+    out.text
 }
 
 fn fleet(client: &Client) -> Result<Report> {

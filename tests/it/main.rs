@@ -15,4 +15,5 @@ mod reliability;
 mod ruby;
 mod tidy;
 mod upgrade;
+mod vendoring;
 mod web;

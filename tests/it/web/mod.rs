@@ -5,6 +5,7 @@ mod browser;
 mod changes;
 mod classes;
 mod driver;
+mod embedded;
 mod endpoints;
 mod features;
 mod guards;
