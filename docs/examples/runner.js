@@ -4,7 +4,8 @@ const readline = require("node:readline");
 const timers = require("node:timers/promises");
 
 const jobs = new Map([
-  ["CountJob", async (signal, text) => console.log(`${text.split(/\s+/).length} words`)],
+  ["CountJob", (signal, text) => console.log(`${text.split(/\s+/).length} words`)],
+  ["GreetJob", async (signal, name) => `hello, ${name}`],
   ["NapJob", (signal, seconds) => timers.setTimeout(seconds * 1000, null, { signal })],
 ]);
 
@@ -19,15 +20,24 @@ function answer(id, text) {
       answers = "";
     });
   }
-  answers += `${id} ${text.replace(/\s+/g, " ")}\n`;
+  answers += `${id} ${text.replace(/[\r\n]+/g, " ")}\n`;
+}
+
+// The job has succeeded, even if JSON has no form for its result.
+function asJson(result) {
+  try {
+    return JSON.stringify(result) ?? "";
+  } catch {
+    return JSON.stringify(String(result));
+  }
 }
 
 async function run(job) {
   const stop = new AbortController();
   stops.set(job.id, stop);
   try {
-    await jobs.get(job.class)(stop.signal, ...job.args);
-    answer(job.id, "ok");
+    const result = await jobs.get(job.class)(stop.signal, ...job.args);
+    answer(job.id, `ok ${asJson(result)}`);
   } catch (error) {
     answer(job.id, stop.signal.aborted ? "requeue" : `retry ${error}`);
   }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::{Remark, Seat};
 use crate::client::Client;
 use crate::error::Result;
 use crate::job::{Args, Effects, Failure, Options, Payload, Progress, field};
@@ -21,6 +22,13 @@ pub(crate) trait Host: Sync {
     fn log(&self, level: LogLevel, subject: Subject, message: fmt::Arguments);
     /// Hears that the job leaves by itself soon after [`Reason::Deadline`], and is worth waiting for.
     fn will_heed_the_deadline(&self) {}
+    /// The seat that the job has in its runner.
+    #[cfg_attr(not(feature = "process"), allow(dead_code))]
+    fn seat(&self) -> Option<Seat> {
+        None
+    }
+    #[cfg_attr(not(feature = "process"), allow(dead_code))]
+    fn remark(&self, _remark: Remark) {}
     fn progress(&self, _progress: Progress) {}
     /// The options for pushing a job of this class.
     fn options_of(&self, _class: &str) -> Options {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::registry::{guarded, panic_in};
-use super::{Body, Context, Event, Reason, Registry};
+use super::{Body, Context, Event, Handler, Reason, Registry};
 use crate::clock::{Moment, Seconds};
 use crate::job::{Attempt, Disposition, Failure, JobResult, Place, Verdict};
 use crate::log::{Count, LogLevel, RunEvent};
@@ -93,6 +93,12 @@ impl Registry {
             Disposition::Discarded | Disposition::Moved(Place::Dead, _)
         );
         let died = is_over && failure.verdict() != Verdict::Discard;
+        if died
+            && !matches!(failure.verdict(), Verdict::Decided(_))
+            && let Some(executor) = self.find(cx.class()).and_then(Handler::executor)
+        {
+            executor.mourn(cx, failure);
+        }
         for (event, hook) in self
             .failure_hooks
             .iter()
@@ -148,10 +154,15 @@ fn classify(cx: &Context, result: JobResult) -> Outcome {
             return Outcome::of(cx, Disposition::Requeue);
         }
         (_, Verdict::PutBack) => return Outcome::of(cx, Disposition::Requeue),
-        (_, Verdict::Forward(queue)) => match cx.payload.forwarded_to(queue) {
-            Ok(disposition) => return Outcome::of(cx, disposition),
-            Err(endless) => failure = endless,
-        },
+        (_, Verdict::Forward(queue)) => {
+            if let Some(payload) = failure.new_payload().map(|it| it.text().to_owned()) {
+                return Outcome::of(cx, Disposition::Forward { queue, payload });
+            }
+            match cx.payload.forwarded_to(queue) {
+                Ok(disposition) => return Outcome::of(cx, disposition),
+                Err(endless) => failure = endless,
+            }
+        }
         (_, Verdict::Snooze(_))
             if cx
                 .options

@@ -6,6 +6,7 @@ mod effects;
 mod execute;
 mod handlers;
 mod registry;
+mod seat;
 
 pub use context::{Context, Interrupted};
 pub use execute::Next;
@@ -14,3 +15,4 @@ pub use handlers::Handlers;
 pub(crate) use context::{Host, Reason};
 pub(crate) use execute::Outcome;
 pub(crate) use registry::{ANY_CLASS, Body, Event, Executor, Handler, Registry};
+pub(crate) use seat::{Remark, Seat, SeatNeed};

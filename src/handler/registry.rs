@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Context, Next};
+use super::{Context, Next, SeatNeed};
 use crate::error::{Error, Result};
-use crate::job::{Failure, JobResult, Options};
+use crate::job::{Failure, JobResult, Options, Payload};
 
 /// The class of the handler for every class that has none of its own.
 pub(crate) const ANY_CLASS: &str = "*";
@@ -21,12 +22,25 @@ type ForkHook = Box<dyn Fn(&mut State) -> JobResult + Send + Sync>;
 
 /// A way to run a job in another process.
 pub(crate) trait Executor: Send + Sync {
-    /// Starts the processes that it keeps between jobs. Each class that uses it calls this.
+    /// Starts the processes that it keeps between jobs.
     fn open(&self) -> Result<()> {
         Ok(())
     }
+    /// Hears that a job has been fetched, and says what seat it needs.
+    fn expect(&self, _job: &Payload) -> Option<SeatNeed> {
+        None
+    }
     /// Returns soon after [`Context::reason_to_kill`] gives a reason.
     fn run(&self, cx: &Context) -> JobResult;
+    /// Hears that one of its jobs has died of something that its own process did not report.
+    fn mourn(&self, _cx: &Context, _failure: &Failure) {}
+    /// Has its processes log what their threads are doing.
+    fn log_threads(&self) {}
+    /// The memory of the processes that dashboards show as part of the worker.
+    #[allow(dead_code)]
+    fn resident_kib(&self) -> u64 {
+        0
+    }
     /// Hears that no more jobs will come.
     fn quiet(&self) {}
     /// Ends the processes that it keeps between jobs.
@@ -181,19 +195,27 @@ impl Registry {
         self.executors().try_for_each(Executor::open)
     }
 
-    fn executors(&self) -> impl Iterator<Item = &dyn Executor> {
-        let commands = self
-            .handlers
-            .iter()
-            .filter_map(|handler| match &handler.body {
-                Body::Command(command) => Some(&**command),
-                Body::Function(_) | Body::Forward(_) => None,
-            });
-        commands.chain(self.isolator.as_deref())
+    /// Each comes once, however many classes it runs.
+    pub(crate) fn executors(&self) -> impl Iterator<Item = &dyn Executor> {
+        let mut executors = Vec::<&dyn Executor>::new();
+        let commands = self.handlers.iter().filter_map(Handler::executor);
+        for executor in commands.chain(self.isolator.as_deref()) {
+            if !executors.iter().any(|known| ptr::addr_eq(*known, executor)) {
+                executors.push(executor);
+            }
+        }
+        executors.into_iter()
     }
 }
 
 impl Handler {
+    pub(crate) fn executor(&self) -> Option<&dyn Executor> {
+        match &self.body {
+            Body::Command(command) => Some(&**command),
+            Body::Function(_) | Body::Forward(_) => None,
+        }
+    }
+
     pub(crate) fn runs_in_a_process(&self) -> bool {
         self.options.isolate || matches!(self.body, Body::Command(_))
     }

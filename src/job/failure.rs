@@ -41,7 +41,7 @@ struct Details {
     verdict: Verdict,
     class: Cow<'static, str>,
     message: String,
-    /// With `Verdict::Decided`, the job's new payload.
+    /// The job's new payload, where a runner has decided it.
     payload: Option<Box<Payload>>,
 }
 
@@ -109,6 +109,14 @@ impl Failure {
         let message = payload.string("error_message").unwrap_or_default();
         let verdict = Verdict::Decided(decision);
         let mut failure = Self::new(verdict, class.into_owned().into(), message.into_owned());
+        failure.0.payload = Some(Box::new(payload));
+        failure
+    }
+
+    /// For a job that its runner would not run now. It goes to the back of a queue, as it is.
+    #[cfg(feature = "process")]
+    pub(crate) fn deferred(queue: &'static str, payload: Payload) -> Self {
+        let mut failure = Self::of_verdict(Verdict::Forward(queue));
         failure.0.payload = Some(Box::new(payload));
         failure
     }
@@ -198,7 +206,7 @@ impl Failure {
         self.0.verdict
     }
 
-    pub(super) fn new_payload(&self) -> Option<&Payload> {
+    pub(crate) fn new_payload(&self) -> Option<&Payload> {
         self.0.payload.as_deref()
     }
 

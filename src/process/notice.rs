@@ -16,6 +16,8 @@ pub(super) const QUIET: &str = "STATUS=quiet";
 pub(super) const STOPPING: &str = "STOPPING=1";
 /// The start of a notice that only a swarm heeds.
 pub(super) const IDENTITY: &str = "X_STDQ_IDENTITY=";
+/// Another worker's app can now run its start-up hooks beside this one's.
+pub(super) const MADE_WAY: &str = "X_STDQ_MADE_WAY=1";
 
 /// A notice that cannot be delivered has nobody waiting for it.
 pub(super) fn send(notice: &str) {

@@ -73,6 +73,7 @@ module Stdq
       @worker.reconnect
       @worker.run_hook(:before_first_fork)
       Stdq.prepare_to_fork
+      channel.answers.puts("seats [0,#{settings[:threads]},[]]")
       loop do
         ready, = IO.select([channel.input, *@runs.keys], nil, nil, CHECK_INTERVAL)
         @runs.delete_if { |pipe, run| collect(run, pipe) }
@@ -103,6 +104,7 @@ module Stdq
 
     def receive(line)
       return start(line) if line["payload"]
+      return reply(line, "ok") if line["ask"]
       return if line["quiet"] || line["stop"] == "shutdown"
 
       run = @runs.each_value.find { |it| it.line["id"] == line["id"] } or return

@@ -271,13 +271,14 @@ module Stdq
     def launch(channel, signals)
       @cli.launcher = Sidekiq::Launcher.new(config)
       @cli.launcher.run
-      answers = Queue.new
+      answers = @answers = Queue.new
       @threads = Threads.new(self, answers)
       @hooks = Queue.new
       hooks = Thread.new { run_hooks }
       Thread.new { write_in_batches(answers, channel.answers) }.abort_on_exception = true
       Thread.new { signals.each_line { |name| @cli.handle_signal("TTIN") if name == "TTIN\n" } }
       beat
+      answers << "seats [0,#{settings[:threads]},[]]\n"
 
       while (lines = channel.read)
         lines.each { |line| receive(line) }
@@ -403,7 +404,9 @@ module Stdq
       elsif line["quiet"] || line["stop"] == "shutdown"
         App.is_quiet = true
         @hooks << (line["quiet"] ? :quiet : :shutdown)
-      else
+      elsif line["ask"]
+        @answers << "#{id} ok\n"
+      elsif line["stop"]
         type, message = STOPS.fetch(line["stop"], Sidekiq::Shutdown)
         @threads.stop(id, type.new(*message))
       end

@@ -48,6 +48,8 @@ pub(crate) struct Settings {
     pub tag: String,
     /// What dashboards show of each runner.
     pub runners: Vec<Value>,
+    /// How long job processes and dropped futures get to be gone after a shutdown's deadline.
+    pub kill_wait: Duration,
     pub scheduler: bool,
     pub until_empty: bool,
     pub dead_limits: DeadLimits,
@@ -70,6 +72,7 @@ impl Default for Settings {
             shutdown_timeout: Duration::from_secs(25),
             tag: String::new(),
             runners: Vec::new(),
+            kill_wait: Duration::from_secs(2),
             scheduler: true,
             until_empty: false,
             dead_limits: DeadLimits::SIDEKIQ,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::handler::Reason;
+use crate::handler::{Reason, Remark, Seat, SeatNeed};
 use crate::job::{Disposition, Payload, Progress, field};
 use crate::store::{Ack, HeldId, Holdings, JobClaim};
 use crate::sync::lock;
@@ -17,10 +17,14 @@ pub(super) struct HeldJob {
     pub holdings: Option<Arc<Holdings>>,
     /// What Redis must still grant or record before it starts.
     pub claim: Option<Box<JobClaim>>,
+    pub seat_need: Option<SeatNeed>,
+    pub seat: Option<Seat>,
     /// After this it must not start: another worker could run it sooner, or the lease may be over.
     pub start_by: Instant,
     /// One bit for each `Reason` that it has been given.
     told: AtomicU8,
+    /// The same for each `Remark` of its runner's.
+    remarks: AtomicU8,
     /// Whether its handler leaves by itself when a shutdown's time is up.
     pub heeds_deadline: AtomicBool,
     has_saved_cursor: AtomicBool,
@@ -36,8 +40,11 @@ impl HeldJob {
             handler: None,
             holdings: None,
             claim: None,
+            seat_need: None,
+            seat: None,
             start_by,
             told: AtomicU8::new(0),
+            remarks: AtomicU8::new(0),
             heeds_deadline: AtomicBool::new(false),
             has_saved_cursor: AtomicBool::new(false),
             progress: Mutex::default(),
@@ -52,6 +59,20 @@ impl HeldJob {
         self.claim
             .as_ref()
             .is_some_and(|claim| claim.shape.is_some())
+    }
+
+    /// A build without runners can leave out all that follows from this.
+    pub(super) fn lacks_seat(&self) -> Option<SeatNeed> {
+        let may_lack = cfg!(any(test, feature = "process")) && self.seat.is_none();
+        self.seat_need.filter(|_| may_lack)
+    }
+
+    pub(super) fn remark(&self, remark: Remark) {
+        self.remarks.fetch_or(1 << remark as u8, Relaxed);
+    }
+
+    pub(super) fn has_remark(&self, remark: Remark) -> bool {
+        self.remarks.load(Relaxed) & 1 << remark as u8 != 0
     }
 
     /// Whether `name` is its jid or its held id.
@@ -96,6 +117,9 @@ impl HeldJob {
     }
 
     pub(super) fn ack(&self, mut disposition: Disposition) -> Ack {
+        if self.has_remark(Remark::NeverStarted) {
+            return self.ack_unstarted(disposition);
+        }
         // Once started, it must no longer expire. Saving a cursor has seen to that already.
         if disposition == Disposition::Requeue
             && self.payload.can_expire()

@@ -23,6 +23,10 @@ impl Shared {
         };
         let mut job = HeldJob::new(fetched.id, payload, start_by);
         job.handler = self.registry.position(job.payload.class());
+        job.seat_need = job
+            .handler
+            .and_then(|index| self.registry.handlers[index].executor())
+            .and_then(|executor| executor.expect(&job.payload));
         let shape = self.shapes.of(job.handler, &job.payload);
         let options = self.options(&job);
         self.advise_on(&job.payload, options);

@@ -32,4 +32,6 @@ pub(crate) use builder::Settings;
 pub(crate) use queues::{is_pattern, serves};
 pub(crate) use shared::Shared;
 pub(crate) use state::Mode;
+#[cfg(feature = "process")]
+pub(crate) use state::Row;
 pub(crate) use task::BackgroundTask;

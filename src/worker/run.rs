@@ -8,13 +8,13 @@ use super::Shared;
 use super::held_job::HeldJob;
 use super::state::{Counted, Finished};
 use crate::error::{Error, ErrorKind, Result};
-use crate::handler::{Context, Host, Outcome, Reason};
+use crate::handler::{Context, Host, Outcome, Reason, Remark, Seat};
 use crate::job::{
     Disposition, Draft, Effects, Failure, MAX_PAYLOAD, Options, Payload, Place, Progress, Verdict,
     field,
 };
 use crate::json::Value;
-use crate::log::{Count, LogLevel, Subject};
+use crate::log::{Count, LogLevel, RunEvent, Subject};
 use crate::store::{Ack, Ending};
 
 pub(super) struct Run<'a> {
@@ -79,7 +79,8 @@ impl<'a> Run<'a> {
         if let Some(shortage) = &outcome.shortage {
             self.slow_down(shortage);
         }
-        if matches!(outcome.disposition, Disposition::Forward { .. }) {
+        if matches!(outcome.disposition, Disposition::Forward { queue, .. } if queue != cx.queue())
+        {
             self.shared.advise_on_forward(cx.payload);
         }
         let was_cut_short = matches!(
@@ -186,6 +187,14 @@ impl Host for Run<'_> {
         self.job.heeds_deadline.store(true, Relaxed);
     }
 
+    fn seat(&self) -> Option<Seat> {
+        self.job.seat
+    }
+
+    fn remark(&self, remark: Remark) {
+        self.job.remark(remark);
+    }
+
     fn progress(&self, progress: Progress) {
         self.job.set_progress(progress);
     }
@@ -195,7 +204,14 @@ impl Host for Run<'_> {
     }
 
     fn log(&self, level: LogLevel, subject: Subject, message: fmt::Arguments) {
-        self.shared.log.line(level, Some(subject), message);
+        let is_logged_by_its_runner = match subject.run.as_ref().map(|run| &run.event) {
+            Some(RunEvent::Start) => self.job.seat_need.is_some_and(|need| need.is_logged),
+            Some(RunEvent::End { .. }) => self.job.has_remark(Remark::EndLogged),
+            Some(RunEvent::Message) | None => false,
+        };
+        if !is_logged_by_its_runner {
+            self.shared.log.line(level, Some(subject), message);
+        }
     }
 }
 

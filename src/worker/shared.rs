@@ -163,6 +163,26 @@ impl Shared {
         result
     }
 
+    /// Has the worker fetch only for this runner's free seats. It comes before the first offer.
+    #[cfg(feature = "process")]
+    pub(crate) fn fetch_for(&self, runner: u32) {
+        self.state().jobs.fetch_for(runner);
+    }
+
+    /// Says what seats one of a runner's processes has now.
+    #[cfg(feature = "process")]
+    pub(crate) fn offer_seats(&self, runner: u32, process: u32, rows: Vec<super::Row>) {
+        let has_new_queues = self.update(|state| {
+            let named = rows.iter().flat_map(|row| &*row.section);
+            let has_new_queues = state.queues.add_named(named, &self.settings.queues);
+            state.jobs.offer_seats(runner, process, rows);
+            has_new_queues
+        });
+        if has_new_queues {
+            self.wakeups.hang_up_watcher();
+        }
+    }
+
     /// Acts on what the store has met with on the side. Call it after using the store.
     pub(super) fn read_store_news(&self) {
         for complaint in self.store.take_complaints() {
@@ -230,6 +250,9 @@ impl Shared {
     }
 
     pub(super) fn log_threads(&self) {
+        for executor in self.registry.executors() {
+            executor.log_threads();
+        }
         let processors = self.state().jobs.by_processor().to_vec();
         for (index, running) in processors.iter().enumerate() {
             let subject = running.as_ref().map(|running| Subject {

@@ -12,9 +12,6 @@ use crate::job::Disposition;
 use crate::log::Count;
 use crate::sync::lock;
 
-/// How long killed job processes and dropped futures get to be gone.
-const KILL_WAIT: Duration = Duration::from_secs(2);
-
 /// How far a shutdown has come.
 #[derive(Default)]
 pub(super) struct Ending {
@@ -54,7 +51,7 @@ impl Supervisor {
             return Some(TICK * 4);
         };
         shared.tell_running(Reason::Deadline);
-        if ends_at_the_deadline && late < KILL_WAIT {
+        if ends_at_the_deadline && late < shared.settings.kill_wait {
             return Some(TICK);
         }
         if busy > 0 && !shared.settings.owns_process {

@@ -16,6 +16,9 @@ const MAX_PANICS: u32 = 8;
 
 /// Work that a worker repeats on a thread of its own until it has stopped.
 pub(crate) trait BackgroundTask: Send {
+    /// Meets the worker, before its first turn.
+    fn join(&mut self, _shared: &Arc<Shared>) {}
+
     /// Does one turn, and returns the pause before the next. A change of the worker's mode, or its
     /// reaching Redis, ends the pause early. An error or a panic is logged, and the turn repeated
     /// with backoff.
@@ -87,6 +90,7 @@ pub(super) fn start(
     shared: &Arc<Shared>,
     wakeup: &Arc<Wakeup>,
 ) -> Result<JoinHandle<()>> {
+    task.join(shared);
     let shared = shared.clone();
     let wakeup = wakeup.clone();
     let repeat = move || {

@@ -178,7 +178,8 @@ impl Watcher {
         self.surveyed = Instant::now();
         self.survey_due = self.poll_due;
 
-        let mut served = queues::resolve(&shared.settings.queues, &survey.all_queues);
+        let given = [&shared.settings.queues, shared.state().queues.named()].concat();
+        let mut served = queues::resolve(&given, &survey.all_queues);
         let is_too_many = served.len() > queues::MAX_QUEUES;
         served.truncate(queues::MAX_QUEUES);
         served.retain(|queue| {

@@ -22,6 +22,8 @@ def run(job):
     elif what == "await":
         while not os.path.exists(rest[0]):
             time.sleep(0.01)
+    elif what == "clock":
+        say(f"at {int(time.monotonic() * 1000) % 10**9}")
     elif what == "show":
         say(json.dumps(job))
     elif what == "answer":

@@ -5,6 +5,7 @@ pub(super) mod ruby;
 pub(super) mod runners;
 
 use std::fmt::Display;
+use std::ptr;
 use std::sync::Arc;
 
 use super::call::Call;
@@ -129,12 +130,24 @@ pub(super) fn register(call: &mut Call, app: Option<Named>) -> Result<Needs> {
         registrar.add(class, target)?;
     }
     // A class that has only options goes where the unnamed ones do.
-    if let Some(fallback) = fallback.or(app.map(Target::Runner)) {
+    if let Some(fallback) = fallback.or(app.clone().map(Target::Runner)) {
         for class in sections.iter().map(|job| job.name()).chain([ANY_CLASS]) {
             if registrar.call.registry.own_position(class).is_none() {
                 registrar.add(class, fallback.clone())?;
             }
         }
+    }
+    // An app's capsules say what is fetched. Any other runner's seats do if it runs every job.
+    let handlers = &registrar.call.registry.handlers;
+    let runs_all = |named: &&Named| {
+        let is_it = |executor: &dyn Executor| ptr::addr_eq(executor, &*named.runner);
+        handlers.iter().all(|it| it.executor().is_some_and(is_it))
+    };
+    let app = app
+        .as_ref()
+        .filter(|app| registrar.used.contains(&app.name));
+    if let Some(leader) = app.or(registrar.runners.iter().find(runs_all)) {
+        leader.runner.lead_the_fetch();
     }
     Ok(registrar.needs)
 }
@@ -218,10 +231,11 @@ impl Registrar<'_> {
                     self.used.push(named.name);
                     self.needs.runner_capacity += named.runner.capacity();
                     self.needs.runners.push(named.runner.describe());
-                    let task = Box::new(named.runner.clone());
-                    self.needs.tasks.push(("runner upkeep", task));
+                    let upkeep = named.runner.upkeep();
+                    self.needs.tasks.push(("runner upkeep", upkeep));
                 }
-                Body::Command(Arc::new(named.runner))
+                options.isolate = false;
+                Body::Command(named.runner)
             }
         };
         self.call.registry.add(Handler {

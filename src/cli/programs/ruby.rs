@@ -96,7 +96,7 @@ pub(in crate::cli) fn runner(
     let app = App::new(format, &options, processes, variables)?;
     let mut settings = RunnerSettings {
         name: NAME,
-        protocol: Protocol::Adapter,
+        protocol: Protocol::Adapter { logs_jobs: false },
         processes,
         threads: 1,
         lifetime: Lifetime {
@@ -108,6 +108,7 @@ pub(in crate::cli) fn runner(
         hang_timeout: call
             .read("ruby-hang-timeout", Setting::span)?
             .or(Some(HANG_TIMEOUT)),
+        shutdown_grace: Duration::from_secs(1),
     };
     let mut retries = None;
     if purpose != Purpose::Swarm {

@@ -1,5 +1,6 @@
 //! The config file's `runners`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{lifetime, program, words};
@@ -25,7 +26,7 @@ const KEYS: &[&str] = &[
 #[derive(Clone)]
 pub(in crate::cli) struct Named {
     pub name: &'static str,
-    pub runner: Runner,
+    pub runner: Arc<Runner>,
     /// For its classes that do not say.
     pub retries: Option<u32>,
 }
@@ -54,6 +55,7 @@ fn read_one(call: &Call, section: Node) -> Result<Named> {
             .read("start_timeout", Setting::span)?
             .unwrap_or(START_TIMEOUT),
         hang_timeout: section.read("hang_timeout", Setting::span)?,
+        shutdown_grace: Duration::from_secs(1),
     };
     let runner = Runner::new(settings, Box::new(program));
     Ok(Named {

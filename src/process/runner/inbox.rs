@@ -6,7 +6,7 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::pool::Event;
+use super::exchange::Event;
 use crate::sync::lock;
 
 /// It holds one event, so a process that answers faster than its job can listen has to wait.

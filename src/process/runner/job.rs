@@ -1,31 +1,30 @@
 //! One job in a runner: sending it, telling it to stop, and reading its answers.
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::pool::{Event, Loss, Pool, Seat};
+use super::exchange::{Event, Exchange};
+use super::pool::{Loss, Pool};
 use super::{Protocol, Reply};
-use crate::handler::{Context, Reason};
-use crate::job::{Failure, JobResult, Verdict};
-use crate::json::ToJson;
+use crate::handler::{Context, Reason, Remark, Seat};
+use crate::job::{Failure, JobResult, Payload, Verdict};
+use crate::json::{Raw, ToJson};
 use crate::log::LogLevel;
 use crate::process::answer::BAD_ANSWER;
 use crate::process::limits::Limits;
 use crate::process::{blame, persistent};
+use crate::sync::lock;
 
-/// How long a job has to stop before its runner is killed. A shutdown's time is already up, and
-/// memory runs out fast.
+/// How long a job has to stop before its runner is killed. Memory runs out fast.
 const GRACE: Duration = Duration::from_secs(3);
 const SHORT_GRACE: Duration = Duration::from_secs(1);
 
 struct Run<'a> {
     cx: &'a Context<'a>,
-    runner: &'static str,
-    seat: Seat<'a>,
+    pool: &'a Pool,
+    exchange: Exchange<'a>,
     limits: Limits<'a>,
-    /// The timeout counts from here, and not from before the wait for a seat.
-    sent: Instant,
     /// The job's own process, if the runner has named one.
     own_pid: Option<u32>,
     knows_of_shutdown: bool,
@@ -40,22 +39,27 @@ struct Stop {
     kill_at: Instant,
 }
 
-pub(super) fn run(pool: &Arc<Pool>, cx: &Context) -> JobResult {
-    let seat = pool.take_seat(cx)?;
-    seat.send(describe(cx, seat.id, pool.settings.protocol));
+pub(super) fn run(pool: &Pool, cx: &Context) -> JobResult {
+    let begin = |seat: Seat| Some((seat, pool.begin_job(seat.process)?));
+    let Some((seat, exchange)) = cx.host.seat().and_then(begin) else {
+        return Err(never_started(cx, Failure::of_verdict(Verdict::PutBack)));
+    };
+    exchange.send(match pool.settings.protocol {
+        Protocol::Public => describe_in_full(cx, exchange.id),
+        Protocol::Adapter { .. } => describe_for_an_adapter(cx, exchange.id, seat.row),
+    });
     let mut run = Run {
         cx,
-        runner: pool.settings.name,
-        seat,
+        pool,
+        exchange,
         limits: Limits::new(cx),
-        sent: Instant::now(),
         own_pid: None,
         knows_of_shutdown: false,
         stop: None,
         bad_note: None,
     };
     loop {
-        match run.seat.inbox.receive(run.limits.pause()) {
+        match run.exchange.inbox.receive(run.limits.pause()) {
             Some(Event::Answer(line)) => {
                 if let Some(result) = run.apply(&line) {
                     return run.conclude(result);
@@ -68,11 +72,36 @@ pub(super) fn run(pool: &Arc<Pool>, cx: &Context) -> JobResult {
     }
 }
 
-fn describe(cx: &Context, id: u64, protocol: Protocol) -> String {
-    match protocol {
-        Protocol::Public => describe_in_full(cx, id),
-        Protocol::Adapter => describe_for_an_adapter(cx, id),
+fn never_started(cx: &Context, failure: Failure) -> Failure {
+    cx.host.remark(Remark::NeverStarted);
+    failure
+}
+
+/// A queue's name, in memory that is kept once for each.
+fn kept(queue: &str) -> &'static str {
+    static NAMES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let mut names = lock(&NAMES);
+    if let Some(name) = names.iter().find(|name| **name == queue) {
+        return name;
     }
+    let name = &*queue.to_owned().leak();
+    names.push(name);
+    name
+}
+
+/// A runner's payload for a job, with the jid and stdq's fields as the worker has them. Its lock,
+/// its order and its batch go by those.
+fn with_own_fields(new: &Payload, old: &Payload) -> Option<Payload> {
+    let is_own = |(name, _): &(Raw, Raw)| name.as_word().starts_with("stdq_");
+    let mut draft = new.edit();
+    for (name, _) in new.raw().members().filter(is_own) {
+        draft.remove(&[&name.as_word()]);
+    }
+    for (name, value) in old.raw().members().filter(is_own) {
+        draft.set_text(&name.as_word(), value.text().into());
+    }
+    draft.set("jid", &old.jid());
+    Payload::parse_any_size(draft.finish().into()).ok()
 }
 
 fn describe_in_full(cx: &Context, id: u64) -> String {
@@ -84,11 +113,11 @@ fn describe_in_full(cx: &Context, id: u64) -> String {
 }
 
 /// The line gets its room at once, since glibc would keep each outgrown buffer in this thread's cache.
-fn describe_for_an_adapter(cx: &Context, id: u64) -> String {
+fn describe_for_an_adapter(cx: &Context, id: u64, row: u32) -> String {
     const ROOM_FOR_THE_REST: usize = 256;
     let payload = cx.payload.text();
     let mut line = String::with_capacity(payload.len() + ROOM_FOR_THE_REST);
-    let _ = write!(line, "{{\"id\":{id}");
+    let _ = write!(line, "{{\"id\":{id},\"row\":{row}");
     for (name, text) in [
         ("class", cx.class()),
         ("queue", cx.queue()),
@@ -116,10 +145,20 @@ impl Run<'_> {
                 return None;
             }
             Reply::Requeue if self.was_asked_to_leave() => Failure::of_verdict(Verdict::PutBack),
+            Reply::Interrupted => Failure::of_verdict(Verdict::PutBack),
             // It would come straight back, perhaps for ever.
             Reply::Requeue => Failure::of_verdict(Verdict::Postpone(SHORT_GRACE)),
+            Reply::Declined => self.hand_back(Failure::of_verdict(Verdict::PutBack)),
+            Reply::Deferred(queue) => {
+                self.hand_back(Failure::deferred(kept(queue), self.cx.payload.clone()))
+            }
+            Reply::Dropped => self.hand_back(self.cx.interrupt(Reason::Cancel).into()),
             Reply::Unknown => {
-                let message = format!("runner {} has no {}", self.runner, self.cx.class());
+                let message = format!(
+                    "runner {} has no {}",
+                    self.pool.settings.name,
+                    self.cx.class()
+                );
                 Failure::never_ran("UnknownJob", message)
             }
         };
@@ -127,15 +166,37 @@ impl Run<'_> {
     }
 
     fn was_asked_to_leave(&self) -> bool {
-        self.stop.is_some() || self.knows_of_shutdown || self.seat.is_winding_down()
+        self.stop.is_some() || self.knows_of_shutdown
+    }
+
+    /// Whatever it was told since, the job is not to blame.
+    fn hand_back(&mut self, failure: Failure) -> Failure {
+        self.stop = None;
+        self.note_that_its_end_is_logged();
+        never_started(self.cx, failure)
+    }
+
+    fn note_that_its_end_is_logged(&self) {
+        if self.pool.settings.protocol.logs_jobs() {
+            self.cx.host.remark(Remark::EndLogged);
+        }
     }
 
     fn conclude(self, result: JobResult) -> JobResult {
         let Err(failure) = result else {
+            if self.bad_note.is_none() {
+                self.note_that_its_end_is_logged();
+            }
             return self.bad_note.map_or(Ok(()), Err);
         };
         if failure.class() == BAD_ANSWER {
-            self.seat.retire_the_process();
+            self.exchange.retire_the_process();
+        }
+        if let (Verdict::Decided(decision), Some(new)) = (failure.verdict(), failure.new_payload())
+        {
+            self.note_that_its_end_is_logged();
+            let payload = with_own_fields(new, self.cx.payload);
+            return Err(payload.map_or(failure, |payload| Failure::decided(decision, payload)));
         }
         match (self.stop, failure.verdict()) {
             (Some(stop), Verdict::Retry | Verdict::PutBack) => Err(stop.failure),
@@ -163,7 +224,7 @@ impl Run<'_> {
                 cx.interrupt(Reason::Shutdown).into()
             }
             (None, _) => {
-                let message = format!("runner {} {}", self.runner, loss.how());
+                let message = format!("runner {} {}", self.pool.settings.name, loss.how());
                 cx.say(LogLevel::Info, None, format_args!("{message}"));
                 Failure::new(Verdict::RunnerCrash, "RunnerCrash".into(), message)
             }
@@ -172,28 +233,29 @@ impl Run<'_> {
 
     fn enforce_limits(&mut self) {
         let cx = self.cx;
+        let last_grace = self.pool.settings.shutdown_grace;
         if let Some(stop) = &mut self.stop {
             if cx.host.wants(Reason::Deadline) {
-                stop.kill_at = stop.kill_at.min(Instant::now() + SHORT_GRACE);
+                stop.kill_at = stop.kill_at.min(Instant::now() + last_grace);
             }
             if Instant::now() >= stop.kill_at {
-                self.seat.kill_the_process();
+                self.exchange.kill_the_process();
             }
             return;
         }
         let timeout = cx.options.timeout;
-        let pid = self.own_pid.or(self.seat.pid);
+        let pid = self.own_pid.or(self.exchange.pid);
         if cx.host.wants(Reason::Cancel) {
             self.interrupt("cancel", Reason::Cancel, GRACE);
-        } else if timeout.is_some_and(|limit| self.sent.elapsed() >= limit) {
+        } else if timeout.is_some_and(|limit| cx.started.elapsed() >= limit) {
             self.interrupt("timeout", Reason::Timeout, GRACE);
         } else if cx.host.wants(Reason::Kill) {
             self.interrupt("kill", Reason::Kill, GRACE);
         } else if cx.host.wants(Reason::Deadline) {
-            self.interrupt("deadline", Reason::Deadline, SHORT_GRACE);
+            self.interrupt("deadline", Reason::Deadline, last_grace);
         } else if let Some(failure) = pid.and_then(|pid| self.limits.memory_breach(pid)) {
             if self.own_pid.is_none() {
-                self.seat.retire_the_process();
+                self.exchange.retire_the_process();
             }
             self.order_a_stop("memory", failure, SHORT_GRACE);
         } else if cx.host.wants(Reason::Shutdown) && !self.knows_of_shutdown {
@@ -216,8 +278,8 @@ impl Run<'_> {
     }
 
     fn tell(&self, word: &str) {
-        let id = self.seat.id;
-        self.seat
+        let id = self.exchange.id;
+        self.exchange
             .send(format!("{{\"id\":{id},\"stop\":\"{word}\"}}\n"));
     }
 }

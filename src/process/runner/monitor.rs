@@ -7,9 +7,11 @@ use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::pool::{Departure, Event, Loss, Member, Pool, Stage};
+use super::exchange::Event;
+use super::member::{Member, Stage};
+use super::pool::{Departure, Loss, Pool};
 use super::pulse::Pulse;
-use super::{Channels, Handle, Launched};
+use super::{Channels, Handle, Launched, Protocol, notice};
 use crate::clock::Seconds;
 use crate::job::MAX_PAYLOAD;
 use crate::process::blame;
@@ -25,19 +27,18 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 const CRASH_TIMEOUT: Duration = Duration::from_secs(1);
 /// A process that is killed after this long a silence had hung as a whole.
 const SILENCE_OF_A_HANG: Duration = Duration::from_secs(1);
-const SUSPECTS_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// An answer can hold a whole payload and its error.
 const MAX_LINE: usize = 2 * MAX_PAYLOAD;
 
 struct Monitor<'a> {
     pool: &'a Pool,
-    id: u64,
+    id: u32,
     handle: Box<dyn Handle>,
     /// When its input was ended.
     dismissed: Option<Instant>,
 }
 
-pub(super) fn run(pool: &Pool, id: u64, lines: Receiver<String>) {
+pub(super) fn run(pool: &Pool, id: u32, lines: Receiver<String>) {
     let departure = match pool.launcher.launch() {
         Ok(Launched { handle, channels }) => {
             let mut monitor = Monitor {
@@ -141,20 +142,28 @@ impl Monitor<'_> {
         }
         let (id, answer) = line.split_once(' ').unwrap_or_default();
         let id = id.parse().ok();
+        let is_adapter = self.pool.settings.protocol != Protocol::Public;
+        if id.is_none() && is_adapter && notice::hear(self.pool, self.id, line).is_some() {
+            return Ok(());
+        }
         let find = |member: &mut Member| {
-            let job = member.jobs.iter().find(|job| Some(job.id) == id)?;
-            Some(job.inbox.clone())
+            let (_, inbox) = member.exchanges.iter().find(|(own, _)| Some(*own) == id)?;
+            Some(inbox.clone())
         };
         let stray = || crash(format!("wrote {line:.200}, which answers none of its jobs"));
-        let inbox = self.member(find)?.ok_or_else(stray)?;
-        inbox.send(Event::Answer(answer.to_owned()));
+        match self.member(find)? {
+            Some(inbox) => inbox.send(Event::Answer(answer.to_owned())),
+            // Whoever asked it a question has stopped waiting.
+            None if is_adapter && id.is_some() => {}
+            None => return Err(stray()),
+        }
         Ok(())
     }
 
     fn check_pulse(&self, pulse: &mut Pulse) -> Result<(), Departure> {
         let (must_be_killed, jobs) = self.member(|member| {
             pulse.probe(member);
-            (member.must_be_killed, member.jobs.len())
+            (member.must_be_killed, member.exchanges.len())
         })?;
         let patience = if must_be_killed {
             Some(SILENCE_OF_A_HANG)
@@ -174,14 +183,10 @@ impl Monitor<'_> {
     fn check_lifetime(&mut self) -> Result<(), Departure> {
         let lifetime = self.pool.settings.lifetime;
         self.member(|member| {
-            let timeout = if member.is_for_suspects {
-                Some(SUSPECTS_IDLE_TIMEOUT)
-            } else {
-                lifetime.idle_timeout
-            };
+            let timeout = lifetime.idle_timeout;
             let idle = member.last_active.elapsed();
-            if member.jobs.is_empty() && timeout.is_some_and(|timeout| idle >= timeout) {
-                member.stage = Stage::Retiring;
+            if member.exchanges.is_empty() && timeout.is_some_and(|timeout| idle >= timeout) {
+                member.retire();
             }
         })?;
         if self.is_overdue() {
@@ -214,7 +219,7 @@ impl Monitor<'_> {
         let retire = |member: &mut Member| {
             let is_due = used > limit && member.stage == Stage::Serving && member.jobs_taken > 0;
             if is_due {
-                member.stage = Stage::Retiring;
+                member.retire();
             }
             is_due
         };
@@ -243,8 +248,13 @@ impl Monitor<'_> {
             thread::sleep(BRIEFLY);
             status = self.handle.end();
         }
-        if let Ok(true) = self.member(|member| member.input.is_none() && member.jobs.is_empty()) {
-            return Departure::Dismissed;
+        let was_to_go = |it: &mut Member| it.is_stopping || it.input.is_none();
+        match self.member(|member| (was_to_go(member), member.exchanges.is_empty())) {
+            Ok((true, true)) => return Departure::Dismissed,
+            Ok((true, false)) if status.is_some_and(|status| status.success()) => {
+                return Departure::Lost(Loss::Killed);
+            }
+            _ => {}
         }
         let how = status.map_or("closed descriptor 3".into(), blame::ending);
         Departure::Lost(Loss::Crashed { how, status })

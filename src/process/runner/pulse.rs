@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use super::pool::Member;
+use super::member::Member;
 use crate::sys::io::is_readable;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
@@ -30,7 +30,7 @@ impl Pulse {
 
     /// Notes whether it has read all that it was sent, and if it has jobs, sends it a space to read.
     pub(super) fn probe(&mut self, member: &Member) {
-        if member.jobs.is_empty() {
+        if member.exchanges.is_empty() {
             self.note_sign_of_life();
         } else if !is_readable(&self.unread) {
             self.note_sign_of_life();

@@ -1,7 +1,7 @@
 //! What a runner says about one job.
 
 use crate::clock::parse_span;
-use crate::job::{Decision, Failure, Payload};
+use crate::job::{Decision, Failure, Payload, check_queue_name};
 use crate::process::answer::{Answer, bad_answer};
 
 /// A line on descriptor 3, after the job's id.
@@ -10,8 +10,16 @@ pub(crate) enum Reply<'a> {
     /// The job goes on in a process of its own.
     Pid(u32),
     Requeue,
+    /// It has left because its process is going quiet or stopping.
+    Interrupted,
     /// The runner has no such class.
     Unknown,
+    /// It has not begun, and goes back to the front of its queue.
+    Declined,
+    /// The same, to the back of this queue.
+    Deferred(&'a str),
+    /// Something in the runner has taken it off the worker's hands without running it.
+    Dropped,
 }
 
 impl<'a> Reply<'a> {
@@ -20,6 +28,10 @@ impl<'a> Reply<'a> {
         let failure = match (word, rest.parse()) {
             ("pid", Ok(pid)) => return Self::Pid(pid),
             ("requeue", _) => return Self::Requeue,
+            ("interrupted", _) => return Self::Interrupted,
+            ("declined", _) => return Self::Declined,
+            ("deferred", _) if check_queue_name(rest).is_ok() => return Self::Deferred(rest),
+            ("dropped", _) => return Self::Dropped,
             ("unknown", _) => return Self::Unknown,
             ("shortage", _) => Failure::shortage(rest.into()),
             ("failed", _) => decided(rest).unwrap_or_else(|| {

@@ -9,6 +9,7 @@
 //! ```
 //!
 //! A job that must claim is given a thread first, so that it can start as soon as it has its slots.
+//! A runner's job gets its seat along with its thread, and others pass it while none is free.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::demand::Supply;
+use super::seats::{Seats, Section, covers};
+use crate::handler::Seat;
 use crate::store::{HeldId, MAX_BYTES};
 use crate::worker::held_job::HeldJob;
 
@@ -36,6 +39,9 @@ pub(in crate::worker) struct Claims {
     pub starts: usize,
     /// The threads reserved for that, and for jobs that only have their start recorded.
     threads: usize,
+    /// Those among them that no job of its own has.
+    idle_threads: usize,
+    seats: Vec<Seat>,
 }
 
 pub(in crate::worker) struct Jobs {
@@ -44,12 +50,14 @@ pub(in crate::worker) struct Jobs {
     to_claim: VecDeque<HeldJob>,
     /// Threads reserved by syncs under way.
     reserved_threads: usize,
+    reserved_idle_threads: usize,
     granted: VecDeque<HeldJob>,
     /// By processor.
     running: Vec<Option<Running>>,
     busy: usize,
     /// How many jobs may run at once.
     allowed: usize,
+    seats: Seats,
 }
 
 impl Jobs {
@@ -59,10 +67,12 @@ impl Jobs {
             ready_bytes: 0,
             to_claim: VecDeque::new(),
             reserved_threads: 0,
+            reserved_idle_threads: 0,
             granted: VecDeque::new(),
             running: vec![None; threads],
             busy: 0,
             allowed: threads,
+            seats: Seats::default(),
         }
     }
 
@@ -71,21 +81,52 @@ impl Jobs {
         self.give_threads_to_claims();
     }
 
+    #[cfg(any(test, feature = "process"))]
+    pub(in crate::worker) fn offer_seats(
+        &mut self,
+        runner: u32,
+        process: u32,
+        rows: Vec<super::seats::Row>,
+    ) {
+        self.seats.offer(runner, process, rows);
+        self.give_threads_to_claims();
+    }
+
+    #[cfg(feature = "process")]
+    pub(in crate::worker) fn fetch_for(&mut self, runner: u32) {
+        self.seats.leader = Some(runner);
+    }
+
+    pub(super) fn reopen_seats_if_due(&mut self, now: Instant) {
+        self.seats.reopen_if_due(now);
+    }
+
+    pub(super) fn sections(&self) -> Option<&[Section]> {
+        self.seats.sections()
+    }
+
+    pub(super) fn had_its_turn(&mut self, section: usize) {
+        self.seats.had_its_turn(section);
+    }
+
     /// Left to itself the queue would double, and a ring buffer uses all of its memory in time.
     pub(super) fn make_room(&mut self, arrivals: usize) {
         self.ready.reserve_exact(arrivals);
     }
 
     pub(super) fn add_ready(&mut self, job: HeldJob) {
+        self.seats.expect(&job);
         self.ready_bytes += job.bytes();
         self.ready.push_back(job);
     }
 
     /// A job that was handed its slots may still need its start recorded.
     pub(super) fn add_granted(&mut self, job: HeldJob) {
+        self.seats.expect(&job);
+        self.seats.take(&job);
         match job.claim {
-            Some(_) => self.to_claim.push_back(job),
-            None => self.granted.push_back(job),
+            Some(_) if job.lacks_seat().is_none() => self.to_claim.push_back(job),
+            _ => self.granted.push_back(job),
         }
     }
 
@@ -99,9 +140,10 @@ impl Jobs {
             if let Some(job) = self.to_claim.pop_front() {
                 claims.threads += 1;
                 claims.starts += usize::from(job.needs_slots());
+                claims.seats.extend(job.seat);
                 claims.jobs.push(job);
             } else if looks_ahead && self.ready.front().is_some_and(HeldJob::needs_slots) {
-                claims.jobs.extend(self.pop_ready());
+                claims.jobs.extend(self.take_ready(0));
             } else {
                 break;
             }
@@ -112,26 +154,34 @@ impl Jobs {
     }
 
     /// Offers the threads that have nothing to do to jobs that wait in Redis.
-    pub(super) fn reserve_idle_threads(&mut self, claims: &mut Claims) {
-        let idle = self
-            .free_threads()
-            .saturating_sub(self.ready.len())
+    pub(super) fn reserve_idle_threads(&mut self, claims: &mut Claims, supply: Supply) {
+        let idle = supply
+            .free_threads
+            .saturating_sub(supply.ready)
             .min(MAX_CLAIMS - claims.starts);
         claims.starts += idle;
         claims.threads += idle;
+        claims.idle_threads += idle;
         self.reserved_threads += idle;
+        self.reserved_idle_threads += idle;
     }
 
     pub(super) fn claims_returned(&mut self, claims: &Claims) {
         self.reserved_threads -= claims.threads;
+        self.reserved_idle_threads -= claims.idle_threads;
+        for seat in &claims.seats {
+            self.seats.free(Some(*seat));
+        }
         self.give_threads_to_claims();
     }
 
     pub(super) fn start(&mut self, processor: usize, now: Instant) -> Option<Arc<HeldJob>> {
-        if !self.can_start() {
-            return None;
-        }
-        let job = Arc::new(self.granted.pop_front().or_else(|| self.pop_ready())?);
+        let mut job = match self.next_granted() {
+            Some(index) => self.granted.remove(index)?,
+            None => self.take_ready(self.next_ready()?)?,
+        };
+        self.seats.seat(&mut job);
+        let job = Arc::new(job);
         self.running[processor] = Some(Running {
             job: job.clone(),
             since: now,
@@ -144,6 +194,7 @@ impl Jobs {
     pub(super) fn finish(&mut self, processor: usize) -> Option<Running> {
         let running = self.running[processor].take()?;
         self.busy -= 1;
+        self.seats.free(running.job.seat);
         self.give_threads_to_claims();
         Some(running)
     }
@@ -154,6 +205,7 @@ impl Jobs {
         for stage in [&mut self.granted, &mut self.to_claim, &mut self.ready] {
             for job in mem::take(stage) {
                 if unwanted(&job) {
+                    self.seats.free(job.seat);
                     withdrawn.push(job);
                 } else {
                     stage.push_back(job);
@@ -173,17 +225,20 @@ impl Jobs {
                 withdrawn.extend(stage.drain(..));
             }
         }
+        for job in &withdrawn {
+            self.seats.free(job.seat);
+        }
         self.ready_bytes = self.ready.iter().map(HeldJob::bytes).sum();
         self.give_threads_to_claims();
         withdrawn
     }
 
     pub(in crate::worker) fn can_start(&self) -> bool {
-        self.has_granted() || (!self.ready.is_empty() && self.free_threads() > 0)
+        self.has_granted() || self.next_ready().is_some()
     }
 
     pub(super) fn has_granted(&self) -> bool {
-        !self.granted.is_empty()
+        self.next_granted().is_some()
     }
 
     pub(super) fn has_claims_to_make(&self) -> bool {
@@ -195,7 +250,7 @@ impl Jobs {
     }
 
     pub(in crate::worker) fn has_unstarted(&self) -> bool {
-        self.has_granted() || self.has_claims_to_make() || !self.ready.is_empty()
+        !self.granted.is_empty() || self.has_claims_to_make() || !self.ready.is_empty()
     }
 
     /// The earliest time by which a job has to start. One that has a thread and waits only for its
@@ -233,21 +288,72 @@ impl Jobs {
         }
     }
 
+    /// The same, as far as one section of the leading runner goes.
+    pub(super) fn supply_for(&self, section: &Section) -> Supply {
+        let (seats, free) = self.seats.count(section);
+        let is_own = |job: &&HeldJob| job.seat.is_none() && covers(section, &job.id.queue);
+        let waiting = self.ready.iter().chain(&self.granted);
+        let free = free.saturating_sub(self.reserved_idle_threads);
+        // Jobs that are fetched ahead by several threads could change places.
+        let is_serial = seats == 1 && !section.is_empty();
+        Supply {
+            threads: if is_serial {
+                0
+            } else {
+                seats.min(self.allowed)
+            },
+            free_threads: free.min(self.free_threads()),
+            ready: waiting.filter(is_own).count(),
+            ready_bytes: self.ready_bytes,
+        }
+    }
+
     fn free_threads(&self) -> usize {
         let taken = self.busy + self.granted.len() + self.to_claim.len() + self.reserved_threads;
         self.allowed.saturating_sub(taken)
     }
 
-    /// After this, either no thread is free or the first ready job needs no claim.
+    fn next_granted(&self) -> Option<usize> {
+        let can_start = |job: &HeldJob| job.lacks_seat().is_none();
+        self.granted.iter().position(can_start)
+    }
+
+    /// The first ready job that has a thread and a seat to go to.
+    fn next_ready(&self) -> Option<usize> {
+        if self.free_threads() == 0 {
+            return None;
+        }
+        self.ready
+            .iter()
+            .position(|job| self.seats.has_room_for(job))
+    }
+
+    /// After this, the next ready job needs no claim, and no granted job lacks a seat that is free.
     fn give_threads_to_claims(&mut self) {
-        while self.ready.front().is_some_and(|job| job.claim.is_some()) && self.free_threads() > 0 {
-            let job = self.pop_ready();
-            self.to_claim.extend(job);
+        let can_be_seated =
+            |seats: &Seats, job: &HeldJob| job.lacks_seat().is_some() && seats.has_room_for(job);
+        while let Some(index) = self
+            .granted
+            .iter()
+            .position(|job| can_be_seated(&self.seats, job))
+        {
+            self.seats.seat(&mut self.granted[index]);
+            if self.granted[index].claim.is_some() {
+                self.to_claim.extend(self.granted.remove(index));
+            }
+        }
+        while let Some(index) = self
+            .next_ready()
+            .filter(|at| self.ready[*at].claim.is_some())
+            && let Some(mut job) = self.take_ready(index)
+        {
+            self.seats.seat(&mut job);
+            self.to_claim.push_back(job);
         }
     }
 
-    fn pop_ready(&mut self) -> Option<HeldJob> {
-        let job = self.ready.pop_front()?;
+    fn take_ready(&mut self, index: usize) -> Option<HeldJob> {
+        let job = self.ready.remove(index)?;
         self.ready_bytes -= job.bytes();
         Some(job)
     }
@@ -256,6 +362,8 @@ impl Jobs {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::handler::SeatNeed;
+    use crate::worker::state::seats::Row;
 
     /// Each `L` is a limited job, and any other letter a plain one. They are numbered from 0.
     fn holding(threads: usize, kinds: &str) -> Jobs {
@@ -317,6 +425,55 @@ mod tests {
         jobs.add_granted(HeldJob::plain(9, later));
         assert_eq!(jobs.withdraw_stale(later).len(), 1);
         assert_eq!(start(&mut jobs, 0), Some(9));
+    }
+
+    /// Gives the jobs with these numbers to a runner that has one process, with this many seats.
+    fn with_runner(mut jobs: Jobs, seats: usize, numbers: &[u64], alone: &[u64]) -> Jobs {
+        for mut job in jobs.withdraw(&|_| true) {
+            job.seat_need = numbers.contains(&job.id.number).then_some(SeatNeed {
+                runner: 1,
+                is_alone: alone.contains(&job.id.number),
+                is_logged: false,
+            });
+            jobs.add_ready(job);
+        }
+        let row = Row {
+            number: 0,
+            section: Section::default(),
+            seats,
+        };
+        jobs.offer_seats(1, 7, vec![row]);
+        jobs
+    }
+
+    #[test]
+    fn a_job_without_a_seat_neither_claims_nor_starts_and_others_pass_it() {
+        let mut jobs = with_runner(holding(5, "pLpp"), 1, &[0, 1, 2], &[]);
+        assert_eq!(
+            [0, 1, 2].map(|at| start(&mut jobs, at)),
+            [Some(0), Some(3), None]
+        );
+        assert!(!jobs.has_claims_to_make());
+        jobs.finish(0);
+        let claims = jobs.take_claims(MAX_CLAIMS, 0);
+        assert_eq!((claims.jobs.len(), start(&mut jobs, 0)), (1, None));
+        jobs.claims_returned(&claims);
+        assert_eq!(start(&mut jobs, 0), Some(2));
+    }
+
+    #[test]
+    fn a_job_that_needs_its_process_alone_has_it_emptied_and_keeps_it() {
+        let mut jobs = with_runner(holding(5, "p"), 3, &[0], &[]);
+        assert_eq!(start(&mut jobs, 0), Some(0));
+        for number in [1, 2] {
+            jobs.add_ready(HeldJob::plain(number, Instant::now()));
+        }
+        let mut jobs = with_runner(jobs, 3, &[1, 2], &[1]);
+        assert_eq!(start(&mut jobs, 1), None);
+        jobs.finish(0);
+        assert_eq!([0, 1].map(|at| start(&mut jobs, at)), [Some(1), None]);
+        jobs.finish(0);
+        assert_eq!(start(&mut jobs, 0), Some(2));
     }
 
     #[test]

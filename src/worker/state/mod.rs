@@ -9,6 +9,7 @@ mod jobs;
 mod link;
 mod plan;
 mod queues;
+mod seats;
 mod sleepers;
 mod tallies;
 mod throttle;
@@ -16,6 +17,8 @@ mod throttle;
 pub(super) use demand::PREFETCH_TIMEOUT;
 pub(super) use jobs::Running;
 pub(super) use plan::{Arrival, SyncPlan, SyncedBy};
+#[cfg(feature = "process")]
+pub(crate) use seats::Row;
 pub(super) use tallies::Counted;
 
 use std::sync::Arc;
@@ -186,6 +189,7 @@ impl WorkerState {
         self.queues.wake_waiting_if_due(now);
         self.buffers.free_if_due(now);
         self.throttle.raise_if_due(now);
+        self.jobs.reopen_seats_if_due(now);
         self.jobs.allow(self.throttle.threads());
     }
 

@@ -8,6 +8,7 @@ use super::buffers::Buffers;
 use super::demand::Arrived;
 use super::jobs::Claims;
 use super::queues::Offer;
+use super::seats::Section;
 use super::{Mode, WorkerState};
 use crate::job::Disposition;
 use crate::store::{Ack, ClaimResult, Fetch, SyncReply};
@@ -88,7 +89,30 @@ impl WorkerState {
     fn needs_jobs(&self) -> bool {
         self.mode == Mode::Working
             && self.queues.any_active()
-            && self.demand.runs_low(self.jobs.supply())
+            && match self.jobs.sections() {
+                None => self.demand.runs_low(self.jobs.supply()),
+                Some(sections) => sections.iter().any(|section| self.runs_low(section)),
+            }
+    }
+
+    fn runs_low(&self, section: &Section) -> bool {
+        self.queues.any_active_in(section) && self.demand.runs_low(self.jobs.supply_for(section))
+    }
+
+    /// The queues for one sync, and the section whose turn it is, if a runner leads the fetch.
+    fn next_offer(&mut self) -> (Offer, Option<Section>) {
+        let Some(sections) = self.jobs.sections() else {
+            return (self.queues.offer(), None);
+        };
+        // One that lacks no job may still take the waiting job whose slot this sync frees.
+        let has_seat = |section: &Section| self.jobs.supply_for(section).free_threads > 0;
+        let low = sections.iter().position(|section| self.runs_low(section));
+        let Some(index) = low.or_else(|| sections.iter().position(has_seat)) else {
+            return (Offer::default(), None);
+        };
+        let section = sections[index].clone();
+        self.jobs.had_its_turn(index);
+        (self.queues.offer_for(&section), Some(section))
     }
 
     pub(in crate::worker) fn plan_sync(&mut self, by: SyncedBy, now: Instant) -> SyncPlan {
@@ -98,10 +122,10 @@ impl WorkerState {
         self.acks.take(&mut buffers.acks);
         // Acks that do not fit one sync must not pile up behind new jobs.
         let takes_jobs = self.mode == Mode::Working && self.acks.is_empty();
-        let offer = if takes_jobs {
-            self.queues.offer()
+        let (offer, section) = if takes_jobs {
+            self.next_offer()
         } else {
-            Offer::default()
+            (Offer::default(), None)
         };
         let mut claims = self
             .jobs
@@ -112,12 +136,13 @@ impl WorkerState {
 
         let mut fetch = None;
         if !offer.queues.is_empty() {
+            let supply = section.map_or(self.jobs.supply(), |it| self.jobs.supply_for(&it));
             let wanted = match by {
-                SyncedBy::Processor => self.demand.wanted(self.jobs.supply()),
+                SyncedBy::Processor => self.demand.wanted(supply),
                 SyncedBy::Supervisor => 0,
             };
             if meets_limits {
-                self.jobs.reserve_idle_threads(&mut claims);
+                self.jobs.reserve_idle_threads(&mut claims, supply);
             }
             if wanted > 0 || claims.starts > 0 || frees_slots {
                 let most = wanted + claims.starts;

@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
+use std::{mem, slice};
 
+use super::seats::covers;
 use crate::store::Queue;
 
 /// Up to this many queues, every sync looks at them all, so their order never depends on a notice.
@@ -24,6 +26,10 @@ pub(in crate::worker) struct Offer {
 pub(in crate::worker) struct Queues {
     served: Vec<Served>,
     positions: HashMap<Arc<str>, usize>,
+    /// Those that runners have named since the worker started.
+    named: Vec<Queue>,
+    /// Each sync looks only at the queues of one section.
+    is_in_sections: bool,
     any_active: bool,
     any_waiting: bool,
     /// Counts wakes, so that a reply cannot undo one that came after its request.
@@ -72,6 +78,53 @@ impl Queues {
             .iter()
             .map(|served| served.queue.clone())
             .collect()
+    }
+
+    /// False if all of them were known.
+    #[cfg(feature = "process")]
+    pub(in crate::worker) fn add_named<'a>(
+        &mut self,
+        queues: impl Iterator<Item = &'a Queue>,
+        given: &[Queue],
+    ) -> bool {
+        let known = self.named.len();
+        for queue in queues {
+            self.is_in_sections = true;
+            if !given
+                .iter()
+                .chain(&self.named)
+                .any(|it| it.name == queue.name)
+            {
+                self.named.push(queue.clone());
+            }
+        }
+        self.named.len() > known
+    }
+
+    pub(in crate::worker) fn named(&self) -> &[Queue] {
+        &self.named
+    }
+
+    /// The same as `offer`, for a section's queues in its own order and with its own weights.
+    pub(super) fn offer_for(&self, section: &[Queue]) -> Offer {
+        let mut offer = self.offer();
+        if !section.is_empty() {
+            let mut rest = mem::take(&mut offer.queues);
+            for given in section {
+                let is_given = |queue: &mut Queue| covers(slice::from_ref(given), &queue.name);
+                let weight = given.weight;
+                let own = rest.extract_if(.., is_given);
+                offer
+                    .queues
+                    .extend(own.map(|queue| Queue { weight, ..queue }));
+            }
+        }
+        offer
+    }
+
+    pub(super) fn any_active_in(&self, section: &[Queue]) -> bool {
+        let mut active = self.served.iter().filter(|served| served.is_active);
+        self.any_active && active.any(|served| covers(section, &served.queue.name))
     }
 
     pub(super) fn offer(&self) -> Offer {
@@ -162,7 +215,7 @@ impl Queues {
     }
 
     pub(in crate::worker) fn needs_arming(&self) -> bool {
-        let syncs_see_all = self.are_few() && self.any_active;
+        let syncs_see_all = self.are_few() && self.any_active && !self.is_in_sections;
         !syncs_see_all && self.served.iter().any(Served::needs_arming)
     }
 

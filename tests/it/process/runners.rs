@@ -1,8 +1,12 @@
 //! Runners, the class `*`, and forwards.
 
+use std::time::Duration;
+
 use stdq::json;
 
 use super::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 pub(super) fn source(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
@@ -83,6 +87,93 @@ fn a_runner_s_processes_share_many_classes_and_hold_as_many_jobs_as_they_have_th
     assert_eq!(log.matches(": done").count(), 9);
     assert_eq!(distinct(numbers_after("await in ", &log)), 2);
     assert_eq!(log.matches("leaving").count(), 2);
+}
+
+#[test]
+fn the_example_runners_keep_a_result_and_fail_a_job_that_exits() {
+    for (program, file) in [("python3", "runner.py"), ("node", "runner.js")] {
+        let redis = Redis::start();
+        let text = fs::read_to_string(source(&format!("docs/examples/{file}"))).unwrap();
+        let text = text.replace(
+            "= {\"Count",
+            "= {\"ExitJob\": lambda stop: sys.exit(3), \"Count",
+        );
+        let config = json!({
+            "runners": {"it": {"command": [program, redis.folder.write(file, text)]}},
+            "jobs": {"*": {"runner": "it"}},
+        });
+        redis.folder.write("stdq.json", config.to_string());
+        let greeting = Request::new("GreetJob", ("a  b".to_owned(),)).keep(HOUR);
+        let pushed = redis.client().push(greeting).unwrap();
+        push(&redis, "ExitJob", json!([]));
+        drain(&redis);
+        let jid = pushed.jid().unwrap();
+        let status = Finished::run(&mut stdq(&redis, &["status", jid, "--json"])).success();
+        assert!(status.contains(r#""hello, a  b""#), "{status}");
+        if program == "python3" {
+            assert_eq!(failures(&redis, "retry"), ["SystemExit: 3"]);
+        }
+    }
+}
+
+#[test]
+fn a_job_counts_as_started_only_once_its_runner_has_room() {
+    for other_classes in [json!({"runner": "py"}), json!({"command": "echo passed"})] {
+        let redis = Redis::start();
+        let config = json!({
+            "runners": {"py": {"command": ["python3", source("tests/apps/runner.py")]}},
+            "jobs": {
+                "A": {"runner": "py"},
+                "Rated": {"runner": "py", "limit": {"rate": 1, "per": "400ms"}},
+                "*": other_classes,
+            },
+        });
+        redis.folder.write("stdq.json", config.to_string());
+        push(&redis, "A", json!(["await", "go"]));
+        let worker = work(&redis, &["--until-empty"]);
+        worker.out.await_text("await in", 1);
+        let expiring = Request::new("A", ("late".to_owned(),));
+        let expiring = expiring.expires_in(Duration::from_millis(200));
+        redis.client().push(expiring).unwrap();
+        for _ in 0..2 {
+            push(&redis, "Rated", json!(["clock"]));
+        }
+        if other_classes["runner"].is_null() {
+            push(&redis, "B", json!([]));
+            worker.out.await_text("passed", 1);
+        }
+        // Both would have had their slots by the time that this is promoted.
+        let marker = Request::new("A", ()).queue("other");
+        redis
+            .client()
+            .push(marker.delay(Duration::from_secs(1)))
+            .unwrap();
+        redis.await_jobs("queue:other", 1);
+        redis.folder.write("go", "");
+        let log = worker.wait().success();
+        assert!(log.contains("expired") && !log.contains("late in"), "{log}");
+        let times = numbers_after("\nat ", &log);
+        assert!(times[1] - times[0] > 100, "{log}");
+    }
+}
+
+#[test]
+fn a_runner_s_own_payload_for_a_job_cannot_lose_its_place_in_an_order() {
+    let redis = Redis::start();
+    configure_runner(&redis, json!({}));
+    let own = r#"failed 0 {"class":"A","args":["again"],"stdq_order":"other"}"#;
+    let lines = [json!(["answer", own]), json!(["second"])];
+    for args in lines {
+        let job = Request::new("A", args.to::<Vec<Value>>().unwrap());
+        redis
+            .client()
+            .push(job.ordered(stdq::Order::all()))
+            .unwrap();
+    }
+    let worker = work(&redis, &[]);
+    worker.out.await_text("second in", 1);
+    let log = stop(worker);
+    assert!(log.find("again in").unwrap() < log.find("second in").unwrap());
 }
 
 #[test]
