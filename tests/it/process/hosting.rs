@@ -166,3 +166,11 @@ fn a_worker_that_cannot_count_its_threads_refuses_to_fork() {
     let complaint = container.wait().complaint(1);
     assert!(complaint.contains("/proc/self/status"), "{complaint}");
 }
+
+#[test]
+fn the_systemd_unit_has_an_exposure_under_three() {
+    let unit = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/stdq.service");
+    let mut analyze = Command::new("systemd-analyze");
+    analyze.args(["security", "--offline=true", "--threshold=29", unit]);
+    Finished::run(&mut analyze).success();
+}
