@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::dial::Stream;
 use super::url::Address;
-use super::{Command, Reply, Socket, Word, refusal, resp};
+use super::{Command, Reply, Server, Socket, Word, refusal, resp};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::io::{Interest, wait};
+use crate::sys::io::{Interest, NotAdmitted, wait};
 
 const MAX_GATHERED: usize = 64 * 1024;
 
@@ -20,6 +20,8 @@ pub(crate) struct Connection {
     pub(super) address: Address,
     /// In a Cluster, what every script must declare. `cluster.rs` says why.
     pub(super) absent_key: Option<String>,
+    /// If sentinels named its address, the way to ask them again.
+    pub(super) named_through: Option<Box<Server>>,
     /// A forked child must not talk on its parent's connection.
     opened_by: u32,
     /// Set before each exchange and cleared after it, so that an error or a panic leaves it set.
@@ -45,6 +47,7 @@ impl Connection {
             timeout,
             address,
             absent_key: None,
+            named_through: None,
             opened_by: std::process::id(),
             mid_exchange: false,
             turned_away: false,
@@ -57,7 +60,17 @@ impl Connection {
     /// there should be nothing to read.
     pub(crate) fn is_reusable(&self) -> bool {
         let is_ours = self.opened_by == std::process::id();
-        is_ours && !self.mid_exchange && !self.turned_away && !self.has_input()
+        let is_current = |server: &Server| server.is_still_primary(&self.address);
+        is_ours
+            && !self.mid_exchange
+            && !self.turned_away
+            && self.named_through.as_deref().is_none_or(is_current)
+            && !self.has_input()
+    }
+
+    pub(super) fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        self.timeout = timeout;
+        self.socket.set_read_timeout(timeout)
     }
 
     fn has_input(&self) -> bool {
@@ -193,6 +206,13 @@ impl Connection {
     }
 
     fn lost(&self, cause: &io::Error) -> Error {
+        if cause
+            .get_ref()
+            .is_some_and(|cause| cause.is::<NotAdmitted>())
+        {
+            let message = format!("Redis at {}: {cause}", self.address);
+            return Error::new(ErrorKind::Refused, message);
+        }
         let cause: &dyn std::fmt::Display = match cause.kind() {
             io::ErrorKind::UnexpectedEof => &"the connection was closed",
             _ if is_timeout(cause) => &"timed out",

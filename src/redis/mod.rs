@@ -16,6 +16,7 @@ pub(crate) use connection::{Connection, nothing_done};
 pub(crate) use dial::{Connector, connector_from};
 pub(crate) use resp::{Command, Reply, Word};
 pub(crate) use script::Script;
+pub(crate) use sentinel::Moved;
 pub(crate) use server::{Credentials, Server};
 pub(crate) use socket::Socket;
 pub(crate) use tls::TlsSettings;

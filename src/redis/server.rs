@@ -1,12 +1,14 @@
 //! Reaching the primary: finding it, logging in, and checking that stdq can use it.
 
 use std::io;
+use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
 use super::dial::{self, unavailable};
+use super::sentinel::Heard;
 use super::url::{Address, Login, Url};
 use super::{Command, Connection, Connector, Reply, nothing_done, sentinel};
 use crate::error::{Error, ErrorKind, Result, panic_message};
@@ -25,6 +27,7 @@ pub(crate) struct Server {
     pub connector: Option<Connector>,
     pub credentials: Option<Credentials>,
     cluster: Arc<Cluster>,
+    pub(super) heard: Arc<Mutex<Heard>>,
 }
 
 /// What a server says of itself.
@@ -44,6 +47,7 @@ impl Server {
             connector: None,
             credentials: None,
             cluster: Arc::new(Cluster::new(key)),
+            heard: Arc::default(),
         }
     }
 
@@ -56,6 +60,16 @@ impl Server {
     }
 
     pub(crate) fn connect(&self) -> Result<Connection> {
+        let mut connected = self.connect_to_primary();
+        match (&mut connected, &self.url.sentinel) {
+            (Ok(connection), Some(_)) => connection.named_through = Some(self.clone().into()),
+            (Err(_), Some(_)) => sentinel::distrust(&self.heard),
+            (_, None) => {}
+        }
+        connected
+    }
+
+    fn connect_to_primary(&self) -> Result<Connection> {
         let login = self.login()?;
         let seed = &self.url.addresses[0];
         let (mut connection, greeting) = match &self.url.sentinel {
@@ -95,15 +109,13 @@ impl Server {
 
     /// Connects and logs in.
     pub(super) fn greet(&self, address: &Address, login: &Login) -> Result<(Connection, Greeting)> {
-        let mut connection = dial::open(address, self.timeout, self.connector.clone())
-            .map_err(|error| error.within(&format_args!("cannot connect to Redis at {address}")))?;
         let mut hello = Command::new(&[&"HELLO", &2]);
         if let Some(password) = &login.password {
             let user = login.user.as_deref().unwrap_or("default");
             hello.extend(&[&"AUTH", &user, password]);
         }
-        let answer = connection.exchange(&[&hello]);
-        let problem = match answer.map_err(|error| self.unanswered(address, error))? {
+        let (mut connection, answer) = self.open_with(address, &hello)?;
+        let problem = match answer {
             Reply::Error(said) if said.starts_with("ERR unknown") => TOO_OLD,
             Reply::Error(said) if said.starts_with("NOAUTH") => {
                 "it wants a password; put it in the URL, as in redis://:PASSWORD@HOST"
@@ -120,6 +132,42 @@ impl Server {
         Err(Error::new(ErrorKind::Refused, message))
     }
 
+    /// Sentinels and Cluster nodes often announce bare addresses, while their certificates have only
+    /// the name that users are given. So a certificate for a name in the URL will do for those too.
+    fn open_with(&self, address: &Address, hello: &Command) -> Result<(Connection, Reply)> {
+        let open = |connector| {
+            let mut connection = dial::open(address, self.timeout, connector).map_err(|error| {
+                error.within(&format_args!("cannot connect to Redis at {address}"))
+            })?;
+            let answer = connection.exchange(&[hello]);
+            Ok((
+                connection,
+                answer.map_err(|error| self.unanswered(address, error))?,
+            ))
+        };
+        let start = Instant::now();
+        let mut opened = open(self.connector.clone());
+        if let (Some(connector), None) = (&self.connector, name_of(address)) {
+            for name in self.url.addresses.iter().filter_map(name_of) {
+                let Err(first) = &opened else { break };
+                if start.elapsed() >= self.timeout {
+                    break;
+                }
+                let (connector, own_name) = (connector.clone(), name.to_owned());
+                opened = open(Some(Arc::new(move |socket, _| {
+                    connector(socket, &own_name)
+                })))
+                .map_err(|error: Error| {
+                    match error.to_string() == first.to_string() {
+                        true => error,
+                        false => error.within(&format_args!("{first}; and as {name}")),
+                    }
+                });
+            }
+        }
+        opened
+    }
+
     /// A server that wants TLS hangs up on anything else.
     fn unanswered(&self, address: &Address, error: Error) -> Error {
         match (address, &self.connector) {
@@ -128,6 +176,14 @@ impl Server {
             }
             _ => nothing_done(error),
         }
+    }
+}
+
+/// Its host, unless that is an IP address.
+fn name_of(address: &Address) -> Option<&str> {
+    match address {
+        Address::Tcp { host, .. } if host.parse::<IpAddr>().is_err() => Some(host),
+        _ => None,
     }
 }
 

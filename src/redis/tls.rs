@@ -34,25 +34,56 @@ impl TlsSettings {
         ))
     }
 
-    /// It reads the files once, now.
+    /// It reads the files now, and again for a new connection if they may have been renewed.
     #[cfg(feature = "openssl")]
     pub(crate) fn connector(&self) -> Result<Connector> {
         use std::io::ErrorKind::{InvalidData, WouldBlock};
+        use std::sync::{Arc, Mutex};
 
         use super::dial::unavailable;
         use crate::error::ErrorKind;
+        use crate::sync::lock;
 
-        let context = self.context()?;
-        Ok(std::sync::Arc::new(move |socket, host| {
+        let settings = self.clone();
+        // The system's roots take a megabyte, so connections share what was read.
+        let loaded = Mutex::new(Some((self.contents(), Arc::new(self.context()?))));
+        Ok(Arc::new(move |socket, host| {
+            let contents = settings.contents();
+            let context = match &mut *lock(&loaded) {
+                Some((earlier, context)) if *earlier == contents => context.clone(),
+                // A renewal may be only half done, so an error is temporary.
+                stale => {
+                    let context = Arc::new(settings.context().map_err(unavailable)?);
+                    stale.insert((contents, context)).1.clone()
+                }
+            };
             match context.connect(socket, host) {
                 Ok(session) => Ok(Box::new(session)),
                 Err(cause) if cause.kind() == InvalidData => {
+                    // The system's roots may have changed too.
+                    lock(&loaded).take_if(|_| settings.ca.is_none());
                     Err(Error::new(ErrorKind::Refused, cause.to_string()))
                 }
                 Err(cause) if cause.kind() == WouldBlock => Err(unavailable("timed out")),
                 Err(cause) => Err(unavailable(cause)),
             }
         }))
+    }
+
+    /// A digest of the files, since a renewal may keep their times and sizes.
+    #[cfg(feature = "openssl")]
+    fn contents(&self) -> u64 {
+        use std::hash::{DefaultHasher, Hash, Hasher};
+
+        let mut digest = DefaultHasher::new();
+        let files = [&self.ca, &self.certificate, &self.key]
+            .into_iter()
+            .flatten();
+        // A pipe, as from `<(vault read …)`, can be read only once.
+        for file in files.filter(|file| file.is_file()) {
+            std::fs::read(file).ok().hash(&mut digest);
+        }
+        digest.finish()
     }
 
     #[cfg(feature = "openssl")]

@@ -78,3 +78,15 @@ pub(crate) fn keep_alive(socket: &TcpStream) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// The cause of a stream's error when the server turned the client away before reading anything.
+#[derive(Debug)]
+pub(crate) struct NotAdmitted(pub String);
+
+impl std::fmt::Display for NotAdmitted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NotAdmitted {}

@@ -9,7 +9,7 @@ use super::recovery::Recovery;
 use super::scheduler::Scheduler;
 use super::supervisor::Supervisor;
 use super::task::Wakeups;
-use super::watcher::Watcher;
+use super::watcher::{Failover, Watcher};
 use super::{BackgroundTask, Settings, Shared, Worker, WorkerHandle, queues, signals, task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Event, Handler};
@@ -91,10 +91,13 @@ impl Worker {
             registry,
             settings,
             log_sink,
-            tasks: plugged_in,
+            tasks: mut plugged_in,
             on_identity,
         } = self;
         let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
+        if client.store().server.url.sentinel.is_some() {
+            plugged_in.push(("failover", Box::new(Failover::default())));
+        }
         let wakeups = Wakeups::new(plugged_in.len());
         let shared = Arc::new(Shared::new(client, registry, settings, log, wakeups));
         let handles_signals = shared.settings.handle_signals;

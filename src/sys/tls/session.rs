@@ -2,11 +2,13 @@
 //! signals and shutdowns are `std`'s, as on plain TCP.
 
 use std::ffi::{CString, c_int};
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData};
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, TcpStream};
 use std::ptr::NonNull;
 
 use super::{Context, check, ffi, invalid, last_error, text};
+use crate::sys::io::NotAdmitted;
 
 /// The most that a TLS record holds.
 const RECORD: usize = 16 * 1024;
@@ -18,6 +20,8 @@ pub(crate) struct Session {
     incoming: *mut ffi::Bio,
     outgoing: *mut ffi::Bio,
     socket: TcpStream,
+    /// Whether the server has sent any data, which shows that it accepts this client.
+    is_admitted: bool,
 }
 
 // SAFETY: OpenSSL lets a session move between threads, and nothing else points to this one.
@@ -36,6 +40,7 @@ impl Session {
                 incoming,
                 outgoing,
                 socket,
+                is_admitted: false,
             }
         };
         if session.incoming.is_null() || session.outgoing.is_null() {
@@ -104,12 +109,40 @@ impl Session {
             match unsafe { ffi::SSL_get_error(ssl, status) } {
                 ffi::SSL_ERROR_WANT_READ => self.send()?,
                 ffi::SSL_ERROR_ZERO_RETURN => return Ok(0),
-                _ => return Err(invalid(format!("TLS failed: {}", last_error()))),
+                _ => return Err(self.failure()),
             }
             if self.receive()? == 0 {
                 return Ok(0);
             }
         }
+    }
+
+    fn failure(&self) -> io::Error {
+        let reason = last_error().to_string();
+        let is_about_us = reason.contains("alert")
+            && ["certificate", "unknown ca"]
+                .iter()
+                .any(|it| reason.contains(it));
+        if self.is_admitted || !is_about_us {
+            return invalid(format!("TLS failed: {reason}"));
+        }
+        let problem = format!(
+            "it wants a client certificate that it trusts; check --tls-cert and --tls-key ({reason})"
+        );
+        io::Error::new(InvalidData, NotAdmitted(problem))
+    }
+
+    /// Under TLS 1.3 the server judges the client's certificate after the handshake has ended here.
+    /// Its hanging up can then fail a write, while its reason waits to be read.
+    fn explain(&mut self, error: io::Error) -> io::Error {
+        let has_hung_up = matches!(error.kind(), BrokenPipe | ConnectionReset);
+        if self.is_admitted || !has_hung_up {
+            return error;
+        }
+        let reason = self.read(&mut [0]).err();
+        reason
+            .filter(|it| it.kind() == InvalidData)
+            .unwrap_or(error)
     }
 
     fn send(&mut self) -> io::Result<()> {
@@ -147,7 +180,9 @@ impl Read for Session {
         }
         let length = buffer.len().min(RECORD) as c_int;
         // SAFETY: the session is live, and the length is within the buffer.
-        self.drive(|ssl| unsafe { ffi::SSL_read(ssl, buffer.as_mut_ptr(), length) })
+        let count = self.drive(|ssl| unsafe { ffi::SSL_read(ssl, buffer.as_mut_ptr(), length) })?;
+        self.is_admitted |= count > 0;
+        Ok(count)
     }
 }
 
@@ -159,6 +194,7 @@ impl Write for Session {
         let length = bytes.len().min(RECORD) as c_int;
         // SAFETY: the session is live, and the length is within the bytes.
         self.drive(|ssl| unsafe { ffi::SSL_write(ssl, bytes.as_ptr(), length) })
+            .map_err(|error| self.explain(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -23,6 +23,7 @@ mod app;
 mod journal;
 mod life;
 mod proxy;
+mod sentinels;
 
 use std::io::{Read, Write};
 use std::ops::Range;

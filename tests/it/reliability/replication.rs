@@ -1,16 +1,14 @@
 //! More than one server: a demoted primary, `WAIT` and Sentinel.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::{env, thread};
+use std::thread;
 
 use stdq::{Client, ErrorKind};
 
 use super::proxy::Proxy;
+use super::sentinels::{Sentinels, await_replication, is_primary, replicate};
 use super::{NUMBER, Runs, SECOND, await_drained, push_numbers, statistic};
-use crate::support::{
-    Connection, Folder, PATIENCE, Program, Redis, free_port, wait_for, wait_until,
-};
+use crate::support::{PATIENCE, Program, Redis, stdq, wait_until};
 
 const OPTIONS: [&str; 9] = [
     "--repl-diskless-sync-delay",
@@ -26,17 +24,8 @@ const OPTIONS: [&str; 9] = [
 
 fn primary_and_replica() -> (Redis, Redis) {
     let (primary, replica) = (Redis::start_on_tcp(&OPTIONS), Redis::start_on_tcp(&OPTIONS));
-    replica.call(&["REPLICAOF", "127.0.0.1", &primary.port.to_string()]);
-    await_replication(&primary);
+    replicate(&replica, &primary);
     (primary, replica)
-}
-
-fn await_replication(primary: &Redis) {
-    let mut connection = primary.connect();
-    connection.call(&["INCR", "probe"]);
-    wait_until("the replica to catch up", || {
-        connection.call(&["WAIT", "1", "100"]).to() == Ok(1)
-    });
 }
 
 #[test]
@@ -134,64 +123,11 @@ fn pushes_that_wait_for_replicas_do_not_hold_up_the_lease() {
     worker.stop().unwrap();
 }
 
-struct Sentinel {
-    _program: Program,
-    port: u16,
-    folder: Folder,
-}
-
-impl Sentinel {
-    fn watching(primary: &Redis) -> Self {
-        wait_for("a sentinel to start", || {
-            let (folder, port) = (Folder::new(), free_port());
-            let socket = folder.file("sentinel.sock");
-            let config = format!(
-                "bind 127.0.0.1\nport {port}\nunixsocket {socket}\nrequirepass sentinel-secret\n\
-                 sentinel monitor main 127.0.0.1 {} 2\nsentinel down-after-milliseconds main 1500\n\
-                 sentinel failover-timeout main 3000\n",
-                primary.port
-            );
-            let mut command =
-                Command::new(env::var("STDQ_TEST_SERVER").unwrap_or("redis-sentinel".into()));
-            command
-                .args([&folder.write("sentinel.conf", config), "--sentinel"])
-                .current_dir(folder.path());
-            let mut program = Program::start(&mut command);
-            wait_until("its socket", || {
-                program.has_exited() || Connection::open(&socket).is_ok()
-            });
-            (!program.has_exited()).then_some(Self {
-                _program: program,
-                port,
-                folder,
-            })
-        })
-    }
-
-    fn knows_everyone(&self) -> bool {
-        let mut connection = Connection::open(&self.folder.file("sentinel.sock")).unwrap();
-        connection.call(&["AUTH", "sentinel-secret"]);
-        connection
-            .call(&["INFO", "sentinel"])
-            .as_str()
-            .unwrap()
-            .contains("slaves=1,sentinels=3")
-    }
-}
-
 #[test]
 fn a_sentinel_failover_under_load_loses_no_confirmed_job() {
     let ((mut primary, replica), runs) = (primary_and_replica(), Runs::default());
-    let sentinels = [(); 3].map(|()| Sentinel::watching(&primary));
-    wait_until("the sentinels to meet", || {
-        sentinels.iter().all(Sentinel::knows_everyone)
-    });
-    let hosts = sentinels
-        .each_ref()
-        .map(|sentinel| format!("127.0.0.1:{}", sentinel.port))
-        .join(",");
-    let url =
-        format!("redis+sentinel://app:app-secret@{hosts}/main?sentinel_password=sentinel-secret");
+    let sentinels = Sentinels::watching(&primary, 1500);
+    let url = sentinels.url("app:app-secret@");
     for (right, wrong, complaint) in [
         ("sentinel-secret", "guess", "no sentinel named the primary"),
         ("app-secret", "guess", "password is wrong"),
@@ -257,4 +193,40 @@ fn a_sentinel_failover_under_load_loses_no_confirmed_job() {
             .contains("user=app")
     );
     workers.iter().for_each(|worker| worker.stop().unwrap());
+}
+
+#[test]
+fn a_planned_failover_is_followed_while_the_old_primary_still_takes_writes() {
+    let ((old, new), runs) = (primary_and_replica(), Runs::default());
+    let sentinels = Sentinels::watching(&old, 30_000);
+    let url = sentinels.url("");
+    let (worker, log) = runs.worker(Client::new(&url).unwrap());
+    let worker = worker.start().unwrap();
+    let mut producer = Program::start(&mut stdq(
+        &old,
+        &["push", "-f-", "--stream", "--json", "--redis", &url],
+    ));
+    let mut probes = 0;
+    let mut probe = || {
+        producer.feed("{\"class\": \"Probe\", \"queue\": \"probes\"}\n");
+        probes += 1;
+        producer.out.await_text("pushed", probes);
+        producer.err.count("moved the primary") == 1
+    };
+    probe();
+
+    wait_until("a failover", || sentinels.try_failover());
+    wait_until("the producer to move", &mut probe);
+    log.await_text(&format!("to 127.0.0.1:{}", new.port), 1);
+    let probes_in = |redis: &Redis| redis.number(&["LLEN", "queue:probes"]);
+    let before = [&old, &new].map(probes_in);
+    probe();
+    assert_eq!([&old, &new].map(probes_in), [before[0], before[1] + 1]);
+    push_numbers(&new.client(), 0..10);
+    runs.await_each_once(&new, 0..10);
+    assert!(
+        is_primary(&old),
+        "they moved only when they were thrown out"
+    );
+    worker.stop().unwrap();
 }

@@ -7,7 +7,8 @@ use std::{fs, thread};
 use stdq::json::Value;
 
 use super::Scenario;
-use super::node::{FEW_DESCRIPTORS, Node};
+use super::failover::Standby;
+use super::node::{FEW_DESCRIPTORS, Node, Transport};
 use crate::reliability::proxy::{Fault, Proxy};
 use crate::support::{Dice, Finished, PATIENCE, Program, Redis, example, wait_until};
 
@@ -30,6 +31,8 @@ pub enum Disruption {
     SpoilRequests,
     KillRedis,
     StopRedis,
+    /// It needs `Transport::Sentinel`.
+    FailOver,
 }
 
 impl Disruption {
@@ -53,6 +56,7 @@ pub struct Fleet {
     leaving: Vec<Program>,
     pub producers_proxy: Proxy,
     pub redis: Redis,
+    pub standby: Option<Standby>,
     deck: &'static [Disruption],
     pub disruptions: Vec<Disruption>,
     pub raises_alerts: bool,
@@ -65,19 +69,26 @@ pub struct Fleet {
 impl Fleet {
     pub fn start(scenario: &Scenario) -> Self {
         let durable = "--appendonly yes --appendfsync always --aof-load-truncated no --auto-aof-rewrite-min-size 8mb";
-        let redis = Redis::start_with(&Vec::from_iter(durable.split(' ')));
+        let options = Vec::from_iter(durable.split(' '));
+        let has_sentinels = scenario.transport == Transport::Sentinel;
+        let redis = match has_sentinels {
+            true => Redis::start_on_tcp(&options),
+            false => Redis::start_with(&options),
+        };
+        let standby = has_sentinels.then(|| Standby::beside(&redis));
         let config = format!("{{{SETTINGS}, {}}}", scenario.config);
         redis.folder.write("stdq.json", config);
         backdate_schedule(&redis);
         let started_at = redis.texts(&["TIME"])[0].parse().unwrap();
         let nodes = scenario
             .workers
-            .map(|version| Node::start(version, scenario.transport, &redis));
+            .map(|version| Node::start(version, scenario.transport, &redis, standby.as_ref()));
         Self {
             nodes: nodes.into(),
             leaving: Vec::new(),
             producers_proxy: Proxy::before(&redis),
             redis,
+            standby,
             deck: scenario.disruptions,
             disruptions: Vec::new(),
             raises_alerts: scenario.config.contains("on_death"),
@@ -144,7 +155,12 @@ impl Fleet {
                 self.wait(dice.milliseconds(800));
                 self.redis.signal("CONT");
             }
+            Disruption::FailOver => self.fail_over_twice(),
         }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &Program> {
+        self.nodes.iter().map(|node| &node.worker)
     }
 
     /// Lets time pass, and ends the faults whose time is up.

@@ -71,6 +71,8 @@ pub struct Load {
     mix: Vec<Kind>,
     accepted: usize,
     client: Client,
+    /// After each push.
+    pause: Duration,
     journal: Journal,
     dice: Dice,
 }
@@ -80,12 +82,23 @@ impl Load {
         let kinds = shares.iter().flat_map(|&(kind, share)| vec![kind; share]);
         let mut mix: Vec<_> = kinds.collect();
         mix.resize(200, Kind::Quick);
+        let timeout = Duration::from_millis(500);
+        let (client, pause) = match &fleet.standby {
+            None => (fleet.producers_proxy.client(timeout), Duration::ZERO),
+            // A failover takes seconds, and the pushes must go on through it.
+            Some(standby) => {
+                let client = Client::builder().url(standby.sentinels.url(""));
+                let client = client.timeout(timeout).wait_for_replicas(1);
+                (client.build().unwrap(), Duration::from_millis(100))
+            }
+        };
         Self {
             jobs: Vec::new(),
             batches: Vec::new(),
             mix,
             accepted: 0,
-            client: fleet.producers_proxy.client(Duration::from_millis(500)),
+            client,
+            pause,
             journal: Journal::open(fleet.redis.folder.path()),
             dice,
         }
@@ -115,6 +128,7 @@ impl Load {
                 }
                 Err(error) => panic!("{error}"),
             }
+            thread::sleep(self.pause);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Jobs of every kind under random faults. `tests/chaos` runs the long form.
 
+mod failover;
 mod fleet;
 mod load;
 mod node;
@@ -88,8 +89,11 @@ const PROCESS_CLASSES: &str = r#""on_death": "AlertJob", "runners": {"sh": {"thr
         "while read -r job; do id=${job##*'\"args\":['}; sleep 0.03; printf '\\ndone %s 1 0 0 .' ${id%%]*} >>journal; echo ok >&3; done"]}
 }"#;
 
-fn every_job_and_fault(transport: Transport) {
-    let setting = |name, usual| env::var(name).map_or(usual, |text| text.parse().expect(name));
+fn setting(name: &str, usual: usize) -> usize {
+    env::var(name).map_or(usual, |text| text.parse().expect(name))
+}
+
+fn every_job_and_fault(transport: Transport) -> Scenario {
     Scenario {
         workers: [Version::Current; 4],
         disruptions: &Disruption::ALL,
@@ -117,16 +121,33 @@ fn every_job_and_fault(transport: Transport) {
         faults: setting("STDQ_CHAOS_FAULTS", 20),
         seed: setting("STDQ_CHAOS_SEED", 1) as u64,
     }
-    .run();
 }
 
 #[test]
 fn no_job_is_lost() {
-    every_job_and_fault(Transport::Plain);
+    every_job_and_fault(Transport::Plain).run();
 }
 
 #[test]
 #[cfg(feature = "openssl")]
 fn no_job_is_lost_over_tls() {
-    every_job_and_fault(Transport::Tls);
+    every_job_and_fault(Transport::Tls).run();
+}
+
+/// The sentinels name servers and not proxies, so the faults of the network are left out.
+#[test]
+fn no_job_is_lost_in_planned_failovers() {
+    let usual = every_job_and_fault(Transport::Sentinel);
+    let faults = (usual.faults / 30).max(3);
+    Scenario {
+        disruptions: &[
+            Disruption::FailOver,
+            Disruption::KillWorker,
+            Disruption::TermWorker,
+        ],
+        jobs: faults * 3000,
+        faults,
+        ..usual
+    }
+    .run();
 }

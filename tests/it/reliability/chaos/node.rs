@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, mem};
 
+use super::failover::Standby;
 use super::tunnel::Tunnel;
 use crate::reliability::proxy::Proxy;
 use crate::support::{Finished, Program, Redis, beside, example};
@@ -33,11 +34,12 @@ impl Version {
     }
 }
 
-/// How workers reach their proxies.
+/// How workers reach Redis: through their proxies, unless sentinels name it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transport {
     Plain,
     Tls,
+    Sentinel,
 }
 
 pub struct Node {
@@ -51,10 +53,16 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn start(version: Version, transport: Transport, redis: &Redis) -> Self {
+    pub fn start(
+        version: Version,
+        transport: Transport,
+        redis: &Redis,
+        standby: Option<&Standby>,
+    ) -> Self {
         let proxy = Proxy::before(redis);
         let tunnel = (transport == Transport::Tls).then(|| Tunnel::before(&proxy));
         let url = tunnel.as_ref().map_or_else(|| proxy.url(), Tunnel::url);
+        let url = standby.map_or(url, |standby| standby.sentinels.url(""));
         Self {
             version,
             worker: start_worker(version, redis, &url),

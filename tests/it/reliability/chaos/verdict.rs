@@ -6,6 +6,7 @@ use std::ops::Range;
 use stdq::json::Value;
 use stdq::{State, json};
 
+use super::failover;
 use super::fleet::{Disruption, Fleet};
 use super::load::{Job, Kind, Load, ORDER_KEYS, Push, UNIQUE_KEYS};
 use super::node::THREADS;
@@ -22,6 +23,8 @@ struct Evidence<'a> {
     stories: Vec<Vec<Entry<'a>>>,
     /// The dead jobs' payloads, by id.
     dead: HashMap<usize, Value>,
+    /// The stretches of the journal in which there were two primaries, one of which was forgotten.
+    failovers: Vec<Range<usize>>,
 }
 
 /// Checks every invariant, and returns the run's figures.
@@ -35,6 +38,7 @@ pub fn judge(fleet: &Fleet, load: &Load) -> Vec<(&'static str, usize)> {
         ("jobs whose push was unconfirmed", evidence.unconfirmed()),
         ("jobs recovered", evidence.recovered()),
         ("repeats", evidence.repeats_are_explained(fleet)),
+        ("repeats in failovers", evidence.repeated_in_failovers()),
         ("jobs dead by design", evidence.deaths_are_explained()),
         ("jobs blamed for crashes", evidence.blamed_for_crashes()),
         ("jobs run in processes", evidence.run_in_processes()),
@@ -57,8 +61,13 @@ pub fn judge(fleet: &Fleet, load: &Load) -> Vec<(&'static str, usize)> {
 impl<'a> Evidence<'a> {
     fn gather(fleet: &Fleet, load: &'a Load, journal: &'a Journal) -> Self {
         let mut stories = vec![Vec::new(); load.jobs.len()];
+        let (mut failovers, mut began) = (Vec::new(), 0);
         for entry in journal.entries() {
-            stories[entry.id as usize].push(entry);
+            match entry.event {
+                failover::BEGAN => began = entry.place,
+                failover::SETTLED => failovers.push(began..entry.place),
+                _ => stories[entry.id as usize].push(entry),
+            }
         }
         let mut dead = HashMap::new();
         for job in fleet.redis.jobs("dead") {
@@ -69,7 +78,25 @@ impl<'a> Evidence<'a> {
             load,
             stories,
             dead,
+            failovers,
         }
+    }
+
+    /// Whether a failover fell between the first and the last thing that the job did.
+    fn met_a_failover(&self, id: usize) -> bool {
+        let story = &self.stories[id];
+        let places = story.first().zip(story.last());
+        places.is_some_and(|(first, last)| self.failover_between(first.place, last.place))
+    }
+
+    fn failover_between(&self, first: usize, last: usize) -> bool {
+        let mut failovers = self.failovers.iter();
+        failovers.any(|failover| first < failover.end && last > failover.start)
+    }
+
+    /// A push that no replica confirmed can vanish in a failover, even after its job has begun.
+    fn may_have_vanished(&self, id: usize) -> bool {
+        self.load.jobs[id].push == Push::Unconfirmed && self.met_a_failover(id)
     }
 
     fn ids(&self, kind: Kind) -> impl Iterator<Item = usize> {
@@ -119,7 +146,10 @@ impl<'a> Evidence<'a> {
                     story.is_empty() && !self.has_ended(id),
                     "{kind:?} job {id} ran: {story:?}"
                 );
-            } else if (push == Push::Accepted || !story.is_empty()) && !self.has_ended(id) {
+            } else if (push == Push::Accepted || !story.is_empty())
+                && !self.has_ended(id)
+                && !self.may_have_vanished(id)
+            {
                 lost.push((id, kind));
             }
         }
@@ -144,7 +174,10 @@ impl<'a> Evidence<'a> {
     /// But TERM can end a process between its last word and its exit, and then its job is put back.
     fn repeats_are_explained(&self, fleet: &Fleet) -> usize {
         let mut repeats = 0;
-        for (job, story) in self.load.jobs.iter().zip(&self.stories) {
+        for (id, (job, story)) in self.load.jobs.iter().zip(&self.stories).enumerate() {
+            if self.met_a_failover(id) {
+                continue;
+            }
             let is_end = |entry: &&Entry| matches!(entry.event, "done" | "failed");
             let ends: Vec<_> = story.iter().filter(is_end).collect();
             let runs: HashSet<_> = ends.iter().map(|end| end.run).collect();
@@ -158,6 +191,30 @@ impl<'a> Evidence<'a> {
         let can_end_a_lease = |kind: &&Disruption| **kind != Disruption::CutConnections;
         let most = fleet.disruptions.iter().filter(can_end_a_lease).count() * MOST_HELD;
         assert!(repeats <= most, "{repeats} repeats");
+        repeats
+    }
+
+    /// A failover repeats what the old primary recorded after the replica had left it, so only a
+    /// run that ended before the workers had moved.
+    fn repeated_in_failovers(&self) -> usize {
+        let mut repeats = 0;
+        for id in (0..self.stories.len()).filter(|&id| self.met_a_failover(id)) {
+            let mut earlier = HashMap::new();
+            let is_end = |entry: &&Entry| matches!(entry.event, "done" | "failed");
+            for end in self.stories[id].iter().filter(is_end) {
+                let Some(first) = earlier.insert(end.run, end.place) else {
+                    continue;
+                };
+                let is_explained = self.failover_between(first, end.place)
+                    || self.load.jobs[id].kind.runs_in_a_process();
+                assert!(
+                    is_explained,
+                    "an unexplained repeat: {:?}",
+                    self.stories[id]
+                );
+                repeats += 1;
+            }
+        }
         repeats
     }
 
@@ -185,7 +242,8 @@ impl<'a> Evidence<'a> {
     /// worker kept its lease to the end.
     fn last_runs(&self, kind: Kind) -> Vec<Entry<'a>> {
         let mut entries = Vec::<Entry>::new();
-        for id in self.ids(kind).filter(|id| !self.dead.contains_key(id)) {
+        let counts = |id: &usize| !self.dead.contains_key(id) && !self.met_a_failover(*id);
+        for id in self.ids(kind).filter(counts) {
             let story = &self.stories[id];
             let last = story.iter().map(|entry| entry.run).max();
             entries.extend(story.iter().filter(|entry| Some(entry.run) == last));
@@ -234,16 +292,21 @@ impl<'a> Evidence<'a> {
     /// However often a parent ran, its second attempt alone leaves a follow-up and a result.
     fn a_success_has_its_effects_once(&self, fleet: &Fleet) -> usize {
         let has_succeeded = |id: &usize| self.has_ended(*id) && !self.dead.contains_key(id);
-        let parents = self.ids(Kind::Parent).filter(has_succeeded);
+        let client = fleet.redis.client();
+        let status = |id: usize| client.status(&format!("parent{id}")).unwrap();
+        let is_there = |id: &usize| !self.may_have_vanished(*id) || status(*id).is_some();
+        let parents = self
+            .ids(Kind::Parent)
+            .filter(has_succeeded)
+            .filter(is_there);
         let expected: Vec<_> = parents.map(|id| (id, 2)).collect();
         let pushed = fleet.redis.jobs("queue:follow-ups").into_iter();
         let mut pushed: Vec<(usize, u32)> = pushed.map(|job| job["args"].to().unwrap()).collect();
         pushed.sort();
         assert_eq!(pushed, expected);
 
-        let client = fleet.redis.client();
         for &(id, attempt) in &expected {
-            let status = client.status(&format!("parent{id}")).unwrap().unwrap();
+            let status = status(id).unwrap();
             assert_eq!(status.state, State::Succeeded, "{status:?}");
             assert_eq!(status.result, Some(json!(attempt)), "{status:?}");
         }
@@ -268,7 +331,15 @@ impl<'a> Evidence<'a> {
     fn callbacks_follow_their_members(&self) -> usize {
         let exists =
             |members: &&Range<usize>| (members.start..members.end + 2).any(|id| self.has_ended(id));
-        let batches: Vec<_> = self.load.batches.iter().filter(exists).collect();
+        let is_sure =
+            |members: &&Range<usize>| !(*members).clone().any(|id| self.may_have_vanished(id));
+        let batches: Vec<_> = self
+            .load
+            .batches
+            .iter()
+            .filter(exists)
+            .filter(is_sure)
+            .collect();
         for &members in &batches {
             let on_complete = members.end;
             let on_success = members.end + 1;
@@ -310,7 +381,7 @@ impl<'a> Evidence<'a> {
     /// Returns how many jobs went on from a cursor.
     fn saved_steps_are_not_repeated(&self) -> usize {
         let mut resumed = 0;
-        let finished = |&id: &usize| self.first(id, "done").is_some();
+        let finished = |&id: &usize| self.first(id, "done").is_some() && !self.met_a_failover(id);
         for id in self.ids(Kind::Resumable).filter(finished) {
             let story = &self.stories[id];
             for step in 0..STEPS {

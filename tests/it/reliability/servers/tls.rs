@@ -20,9 +20,14 @@ struct Authority(Folder);
 impl Authority {
     fn new() -> Self {
         let authority = Self(Folder::new());
-        let words = format!("{NEW_KEY} -subj /CN=authority -out ca.crt -keyout ca.key");
-        authority.run(&mut Command::new("openssl"), &words);
+        authority.renew();
         authority
+    }
+
+    /// Makes its key and certificate, in place of any that it had.
+    fn renew(&self) {
+        let words = format!("{NEW_KEY} -subj /CN=authority -out ca.crt -keyout ca.key");
+        self.run(&mut Command::new("openssl"), &words);
     }
 
     fn run(&self, openssl: &mut Command, words: &str) {
@@ -181,9 +186,25 @@ fn a_server_can_ask_for_the_certificate_of_the_client() {
     let authority = Authority::new();
     let server = authority.server(BOTH_NAMES, "-1m", &["--tls-auth-clients", "yes"]);
     authority.sign("client", "DNS:client", "-1m");
+    let stranger = Authority::new();
+    stranger.sign("client", "DNS:client", "-1m");
     let anonymous = authority.client(&server).build().unwrap();
-    let error = anonymous.push(NUMBER.with(0)).unwrap_err();
-    assert_ne!(error.kind(), ErrorKind::Unconfirmed, "{error}");
+    let unknown = authority
+        .client(&server)
+        .tls_cert(stranger.file("client.crt"));
+    let unknown = unknown
+        .tls_key(stranger.file("client.key"))
+        .build()
+        .unwrap();
+    // The refusal races with the first request.
+    for client in [&anonymous, &unknown].repeat(20) {
+        let error = client.push(NUMBER.with(0)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
+        assert!(
+            error.to_string().contains("wants a client certificate"),
+            "{error}"
+        );
+    }
 
     let with_key = |key| {
         let client = authority.client(&server);
@@ -273,7 +294,7 @@ fn a_forked_job_pushes_over_a_session_of_its_own() {
 #[test]
 fn a_sentinel_and_the_primary_that_it_names_are_both_reached_over_tls() {
     let authority = Authority::new();
-    let server = authority.server(BOTH_NAMES, "-1m", &[]);
+    let server = authority.server("DNS:localhost", "-1m", &[]);
     let port = free_port();
     let config = format!(
         "bind 127.0.0.1\nport 0\ntls-port {port}\ntls-cert-file server.crt\ntls-key-file server.key\n\
@@ -289,4 +310,77 @@ fn a_sentinel_and_the_primary_that_it_names_are_both_reached_over_tls() {
     let url = format!("rediss+sentinel://localhost:{port}/main");
     push_numbers(&authority.client(&server).url(url).build().unwrap(), 0..1);
     assert_eq!(server.redis.jobs("queue:default").len(), 1);
+}
+
+#[test]
+fn renewed_certificates_are_read_for_the_next_connection() {
+    let (authority, runs) = (Authority::new(), Runs::default());
+    let mut server = authority.server(BOTH_NAMES, "-1m", &["--tls-auth-clients", "yes"]);
+    authority.sign("client", "DNS:client", "-1m");
+    let client = authority
+        .client(&server)
+        .tls_cert(authority.file("client.crt"));
+    let client = client
+        .tls_key(authority.file("client.key"))
+        .build()
+        .unwrap();
+    let worker = runs.worker(client).0.start().unwrap();
+
+    server.redis.kill();
+    authority.renew();
+    authority.sign("server", BOTH_NAMES, "-1m");
+    authority.sign("client", "DNS:client", "-1m");
+    server.redis.restart();
+    push_numbers(&server.redis.client(), 0..1);
+    runs.await_each_once(&server.redis, 0..1);
+    worker.stop().unwrap();
+}
+
+#[test]
+fn a_node_that_is_announced_by_its_address_is_verified_against_the_name_in_the_url() {
+    let authority = Authority::new();
+    let start = |names| {
+        let bus = free_port().to_string();
+        let options = [
+            "--cluster-enabled",
+            "yes",
+            "--tls-cluster",
+            "yes",
+            "--cluster-port",
+            &bus,
+        ];
+        (authority.server(names, "-1m", &options), bus)
+    };
+    for (names, is_trusted) in [
+        ("DNS:localhost", true),
+        ("IP:127.0.0.1", true),
+        ("DNS:other", false),
+    ] {
+        let ((seed, _), (owner, bus)) = (start("DNS:localhost"), start(names));
+        owner
+            .redis
+            .call(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+        seed.redis.call(&[
+            "CLUSTER",
+            "MEET",
+            "127.0.0.1",
+            &owner.port.to_string(),
+            &bus,
+        ]);
+        wait_until("the nodes to agree", || {
+            let info = |node: &Secure| node.redis.call(&["CLUSTER", "INFO"]).to_string();
+            [&seed, &owner]
+                .map(info)
+                .iter()
+                .all(|it| it.contains("cluster_state:ok"))
+        });
+        let client = authority.client(&seed).namespace("{jobs}").build().unwrap();
+        match client.push(NUMBER.with(0)) {
+            Ok(_) => assert!(is_trusted),
+            Err(error) => assert!(
+                !is_trusted && error.to_string().contains("mismatch"),
+                "{error}"
+            ),
+        }
+    }
 }
