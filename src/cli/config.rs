@@ -54,9 +54,9 @@ impl Node {
             .transpose()
     }
 
-    /// A member's text.
+    /// A member's text, without the spaces around it.
     pub(crate) fn word(self, name: &str) -> Result<Option<&'static str>> {
-        self.read(name, |setting| Ok(setting.text))
+        self.read(name, |setting| Ok(setting.text.trim()))
     }
 
     /// The key that it stands under.

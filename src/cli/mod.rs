@@ -29,6 +29,8 @@ mod programs;
 mod status;
 #[cfg(feature = "process")]
 mod swarm;
+#[cfg(feature = "process")]
+mod unheeded;
 #[cfg(feature = "web")]
 mod web;
 

@@ -1,7 +1,5 @@
 //! `stdq web`, and a worker's own endpoints.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -12,7 +10,7 @@ use super::flags::Flag;
 use crate::error::{Error, Result};
 use crate::log::{Log, LogFormat, LogLevel};
 use crate::sys::signal::{Signal, Signals};
-use crate::web::{Endpoints, Guard, Site};
+use crate::web::{Endpoints, Guard, Password, Site};
 use crate::worker::BackgroundTask;
 
 pub(super) const COMMANDS: &[Command] = &[Command {
@@ -68,6 +66,15 @@ fn run(call: Call) -> Result<()> {
 
 pub(super) fn task(call: &Call) -> Result<Option<(&'static str, Box<dyn BackgroundTask>)>> {
     let Some(address) = address(call, "metrics")? else {
+        // In the config file they may be meant for `stdq web`.
+        if let Some(flag) = [HOSTS, PASSWORD_FILE]
+            .iter()
+            .find(|flag| call.given.flags.iter().any(|(name, _)| *name == flag.name))
+            && call.config.get("groups").is_none()
+        {
+            let problem = format!("--{} is for --metrics, so give that too", flag.name);
+            return Err(Error::invalid(problem));
+        }
         return Ok(None);
     };
     Ok(Some((
@@ -96,7 +103,7 @@ fn address(call: &Call, flag: &str) -> Result<Option<SocketAddr>> {
 fn guard(call: &Call, address: SocketAddr, read_only: bool) -> Result<Guard> {
     let has_flag = call.beats_the_environment(PASSWORD_FILE.name);
     let password = match from_env("STDQ_WEB_PASSWORD").filter(|_| !has_flag) {
-        Some(password) => Some(password.text),
+        Some(password) => Some(Password::Fixed(password.text)),
         None if !has_flag && std::env::var_os("STDQ_WEB_PASSWORD").is_some() => {
             return Err(Error::invalid(
                 "STDQ_WEB_PASSWORD is empty; give it a password, or unset it",
@@ -104,23 +111,9 @@ fn guard(call: &Call, address: SocketAddr, read_only: bool) -> Result<Guard> {
         }
         None => call
             .text(PASSWORD_FILE.name)?
-            .map(password_in)
+            .map(Password::in_file)
             .transpose()?,
     };
     let hosts: Vec<_> = call.all(HOSTS.name)?.iter().map(|host| host.text).collect();
     Guard::new(address, password, hosts.leak(), read_only)
-}
-
-fn password_in(path: &str) -> Result<&'static str> {
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(1025).read_to_string(&mut text));
-    let size = read.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))?;
-    match text.leak().trim_start_matches('\u{feff}').trim() {
-        password if size <= 1024 && !password.is_empty() && !password.contains('\n') => {
-            Ok(password)
-        }
-        _ => Err(Error::invalid(format!(
-            "{path} must have the password on one line, of at most 1 KiB"
-        ))),
-    }
 }

@@ -100,10 +100,12 @@ pub(super) const FLAGS: &[&[Flag]] = &[
 ];
 
 fn run(call: Call) -> Result<()> {
+    let worker = worker(call)?;
+    crate::sys::host::forget_variable("STDQ_WEB_PASSWORD");
     #[cfg(feature = "process")]
-    return crate::process::run_to_the_end(worker(call)?);
+    return crate::process::run_to_the_end(worker);
     #[cfg(not(feature = "process"))]
-    worker(call)?.start()?.wait()
+    worker.start()?.wait()
 }
 
 /// Why a worker is put together.
@@ -156,6 +158,7 @@ pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
         let app = None;
         let has_app = app.is_some();
         let needs = super::programs::register(&mut call, app)?;
+        super::unheeded::refuse(&call)?;
         tasks.extend(needs.tasks);
         settings.runners = needs.runners;
         if !has_app && call.text("concurrency")?.is_none() {

@@ -63,7 +63,10 @@ impl ClientBuilder {
         Ok(match key {
             "redis" => Url::parse(text).map(|_| self.url(text))?,
             "format" => self.format(expect(format(text), "sidekiq or resque", text)?),
-            "namespace" => self.namespace(text),
+            "namespace" => {
+                let name = Some(text).filter(|_| text == text.trim());
+                self.namespace(expect(name, "a prefix with no space around it", text)?)
+            }
             "redis_timeout" => self.timeout(expect(parse_span(text), SPAN_FORMS, text)?),
             "wait_for_replicas" => {
                 self.wait_for_replicas(expect(parse::count(text), COUNT_FORMS, text)?)

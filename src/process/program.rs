@@ -16,6 +16,9 @@ use crate::sys::io::is_readable;
 use crate::sys::launch::{Child, Descriptors, Launch};
 use crate::sys::signal::Signal;
 
+/// The variables that no job needs.
+const WORKERS_OWN: [&str; 2] = ["NOTIFY_SOCKET", "STDQ_WEB_PASSWORD"];
+
 pub(crate) struct Program(Launch);
 
 impl Program {
@@ -23,7 +26,7 @@ impl Program {
     pub(crate) fn new(mut launch: Launch) -> Result<Self> {
         let path = launch.words.first().map_or("", String::as_str);
         check(path).map_err(Error::invalid)?;
-        launch.variables.push(("NOTIFY_SOCKET", ""));
+        launch.variables.extend(WORKERS_OWN.map(|name| (name, "")));
         Ok(Self(launch))
     }
 

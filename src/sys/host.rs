@@ -1,6 +1,7 @@
 //! Facts about this machine and its processes.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::path::Path;
 use std::{fs, io};
 
 use super::LINUX;
@@ -87,10 +88,37 @@ pub(super) fn has_threads() -> io::Result<bool> {
     Ok(number_after("Threads:", &status) != Some(1))
 }
 
-/// How many processes the kernel has killed for lack of memory, where `/proc` tells it.
+/// How many processes of this control group the kernel has killed for lack of memory, whether the
+/// group's or the host's. `/proc/vmstat` would count other containers' too.
 pub(crate) fn memory_kills() -> u64 {
-    let counts = fs::read_to_string("/proc/vmstat").unwrap_or_default();
-    number_after("oom_kill ", &counts).unwrap_or(0)
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let path_in = |controller: &str| {
+        groups.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            let has_it = controllers.split(',').any(|name| name == controller);
+            has_it.then(|| Path::new(path.trim_start_matches('/')))
+        })
+    };
+    let version_1 = ("memory", "/sys/fs/cgroup/memory", "memory.oom_control");
+    let version_2 = ("", "/sys/fs/cgroup", "memory.events");
+    let counts = [version_1, version_2]
+        .into_iter()
+        .find_map(|(controller, top, file)| {
+            // A container may have its own group at the top, and a group may leave memory to its parent.
+            let mut nearest_first = path_in(controller)?.ancestors();
+            nearest_first
+                .find_map(|group| fs::read_to_string(Path::new(top).join(group).join(file)).ok())
+        });
+    number_after("oom_kill ", &counts.unwrap_or_default()).unwrap_or(0)
+}
+
+/// Keeps a variable from the programs that any code in this process starts. It does nothing if
+/// there may be other threads, which could be reading the environment.
+pub(crate) fn forget_variable(name: &str) {
+    if LINUX && has_threads().is_ok_and(|has_threads| !has_threads) {
+        // SAFETY: this is the only thread.
+        unsafe { std::env::remove_var(name) };
+    }
 }
 
 /// `std` has no `ErrorKind` for these.

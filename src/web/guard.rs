@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::base64;
+use super::password::Password;
 use super::request::{Method, Refusal, Request};
 use crate::error::{Error, Result};
 
@@ -11,7 +12,7 @@ pub(super) const WRONG_PASSWORD: Refusal = Refusal(401, "give the password, with
 #[derive(Clone, Copy)]
 pub(crate) struct Guard {
     pub(super) address: SocketAddr,
-    password: Option<&'static str>,
+    password: Option<Password>,
     /// The names that it is reached by, besides `localhost` and any IP address.
     hosts: &'static [&'static str],
     pub(super) read_only: bool,
@@ -20,11 +21,10 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn new(
         address: SocketAddr,
-        password: Option<&'static str>,
+        password: Option<Password>,
         hosts: &'static [&'static str],
         read_only: bool,
     ) -> Result<Self> {
-        let password = password.filter(|password| !password.is_empty());
         if password.is_none() && !address.ip().is_loopback() {
             let cure = "set STDQ_WEB_PASSWORD, or give --password-file";
             return Err(Error::invalid(format!(
@@ -113,6 +113,10 @@ impl Guard {
     fn has_password(&self, request: &Request) -> bool {
         let Some(password) = self.password else {
             return true;
+        };
+        // A file that cannot be read lets nobody in.
+        let Ok(password) = password.read() else {
+            return false;
         };
         let given = request
             .header("authorization")

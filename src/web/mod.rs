@@ -11,6 +11,7 @@ pub(crate) mod inflate;
 mod metrics;
 mod pages;
 mod parts;
+mod password;
 mod presses;
 pub(crate) mod request;
 mod response;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 pub(crate) use endpoints::Endpoints;
 pub(crate) use guard::Guard;
+pub(crate) use password::Password;
 
 use crate::admin::Admin;
 use crate::error::{Error, Result};

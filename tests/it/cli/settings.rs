@@ -55,6 +55,23 @@ fn a_setting_that_would_be_ignored_is_refused_by_name() {
             "",
             "--on-death is given twice",
         ),
+        (
+            &["work", "--job=A=true", "--job=A=false"],
+            "",
+            "--job is given twice for A",
+        ),
+        (&["work", "--allow-host=a"], "", "is for --metrics"),
+        (&["work", "--namespace=app\n"], "", "no space around it"),
+        (
+            &["work"],
+            r#"{"jobs": {"EchoJob": {"max_jobs": 5}}}"#,
+            "max_jobs: it is for a class with",
+        ),
+        (
+            &["work"],
+            r#"{"jobs": {"EchoJob": {"isolate": false, "memory_limit": "1GB"}}}"#,
+            "needs \"isolate\"",
+        ),
         (&["work", "-q", "a,3,5"], "", "a whole weight"),
         (
             &["work", "-qa,3", "-qa,5"],

@@ -120,21 +120,40 @@ fn a_job_that_never_finds_descriptors_is_put_back_and_in_the_end_is_dead() {
 }
 
 #[test]
-fn a_job_that_the_kernel_kills_for_memory_spends_no_attempt() {
-    for class in ["A", "RiskyJob"] {
+fn only_a_kill_for_memory_in_the_workers_own_group_excuses_a_job() {
+    // Stand-ins for the kernel's counts of such kills, which only this container sees.
+    const SETUP: &str = "mkdir -p groups/memory
+        for count in vmstat groups/memory.events groups/memory/memory.oom_control; do echo oom_kill 7 >$count; done
+        mount --bind vmstat /proc/vmstat; mount --bind groups /sys/fs/cgroup";
+    const OURS: &str = "groups/memory.events groups/memory/memory.oom_control";
+    for (class, victim, counts) in [
+        ("A", "$$", OURS),
+        ("RiskyJob", "$PPID", OURS),
+        ("A", "$$", ""),
+    ] {
         let redis = Redis::start();
-        // A stand-in for the kernel's count of such kills, which only this container sees.
-        let setup = "echo oom_kill 7 >vmstat; mount --bind vmstat /proc/vmstat";
-        let victim = if class == "A" { "$$" } else { "$PPID" };
-        let once = format!("mkdir killed || exit 0; echo oom_kill 8 >vmstat; kill -KILL {victim}");
+        let once = format!(
+            "mkdir killed || exit 0; echo oom_kill 8 | tee vmstat {counts}; kill -KILL {victim}"
+        );
         push_fragile(&redis, class, json!([once]));
         let work = ["work", "--until-empty", "--job=A=sh -c {0}"];
-        let log = hosting::contained(&redis, setup, &work).0.wait().success();
-        assert!(
-            log.contains("lack of memory") && log.contains(": done"),
-            "{log}"
-        );
+        let log = hosting::contained(&redis, SETUP, &work).0.wait().success();
+        let was_excused = log.contains("the kernel killed") && log.contains(": done");
+        assert_eq!(was_excused, counts == OURS, "{log}");
     }
+}
+
+#[test]
+fn no_job_inherits_the_http_password() {
+    let redis = Redis::start();
+    let show = "echo password=${STDQ_WEB_PASSWORD-unset}";
+    for class in ["A", "RiskyJob"] {
+        push(&redis, class, json!([show]));
+    }
+    let work = ["work", "--until-empty", "--metrics=0", "--job=A=sh -c {0}"];
+    let mut work = example("forks", &redis, &work);
+    let log = Finished::run(work.env("STDQ_WEB_PASSWORD", "s3cret")).success();
+    assert_eq!(log.matches("password=unset").count(), 2, "{log}");
 }
 
 #[test]

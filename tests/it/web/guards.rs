@@ -300,3 +300,22 @@ fn wrong_passwords_are_looked_at_only_so_fast() {
     let right = "Authorization: Basic bWU6cMOkOnNz\r\n";
     assert_eq!(site.ask("GET", "", right, "").status, 200);
 }
+
+#[test]
+fn a_changed_password_file_counts_at_once() {
+    let redis = Redis::start();
+    let file = redis.folder.write("secret", "old");
+    let site = Site::start(&redis, &["--password-file", &file]);
+    // :old and :new
+    let statuses = || {
+        ["Om9sZA==", "Om5ldw=="].map(|login| {
+            let header = format!("Authorization: Basic {login}\r\n");
+            site.ask("GET", "", &header, "").status
+        })
+    };
+    assert_eq!(statuses(), [200, 401]);
+    redis.folder.write("secret", "new");
+    assert_eq!(statuses(), [401, 200]);
+    redis.folder.write("secret", "");
+    assert_eq!(statuses(), [401, 401]);
+}
