@@ -55,8 +55,8 @@ mod pool;
 
 mod redis;
 
+mod capabilities;
 mod job;
-
 mod store;
 
 mod client;
@@ -89,13 +89,15 @@ pub mod cli;
 #[path = "../fuzz/targets/mod.rs"]
 pub mod fuzz;
 
+pub use capabilities::batches::{Batch, BatchStatus};
+pub use capabilities::limits::Limit;
+pub use capabilities::order::Order;
+pub use capabilities::results::{State, Status};
+pub use capabilities::unique::Unique;
 pub use client::{Client, ClientBuilder, Pushed};
 pub use error::{Error, ErrorKind, Result};
 pub use handler::{Context, Handlers, Interrupted, Next};
-pub use job::{
-    Args, Batch, BatchStatus, Codec, Death, Failure, Format, Job, JobResult, Limit, Order,
-    Progress, Request, State, Status, Unique,
-};
+pub use job::{Args, Codec, Death, Failure, Format, Job, JobResult, Progress, Request};
 pub use log::{LogFormat, LogLevel};
 pub use worker::{Worker, WorkerHandle};
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Target;
+use crate::capabilities::expiry;
 use crate::clock::Moment;
 use crate::job::{Attempt, Disposition, Failure, Format, Options, Payload, Place, field};
 use crate::json::{Raw, ToJson};
@@ -21,12 +22,12 @@ pub(super) const TARGET: Target = Target {
 };
 
 const OF_A_CRASH: [&str; 4] = [
-    field::EXPIRES_AT,
+    expiry::FIELD,
     field::RECOVERIES,
     field::STARTED_BY,
     field::WORKER_CRASHES,
 ];
-const OF_A_RUN: [&str; 4] = ["queue", field::CURSOR, field::EXPIRES_AT, field::SNOOZES];
+const OF_A_RUN: [&str; 4] = ["queue", field::CURSOR, expiry::FIELD, field::SNOOZES];
 const OF_A_FAILURE: [&str; 6] = [
     "error_message",
     "error_class",

@@ -2,12 +2,13 @@
 
 use super::secrecy::Secrecy;
 use super::{Filter, Place, Record};
+use crate::capabilities::order::Turn;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{self, Draft, Entry, Options, Payload, check_queue_name};
 use crate::random;
+use crate::store::Keys;
 use crate::store::inspect::{Destination, Plan, Planner};
-use crate::store::{Holdings, Keys};
 
 /// A change to jobs, for [`Admin::apply`](super::Admin::apply).
 ///
@@ -119,9 +120,9 @@ impl Change<'_> {
         let peer = self.keys.peer();
         peer.address(&mut draft, &queue);
         let retried = Payload::parse_any_size(draft.finish().into()).ok()?;
-        if let Some(order) = job.order().filter(|_| *place == Place::Dead) {
+        if let Some(order) = Turn::of(job).filter(|_| *place == Place::Dead) {
             return Some(Destination::Order {
-                key: order.key,
+                key: order.key.into(),
                 job: Entry::new(retried, queue),
             });
         }
@@ -202,7 +203,7 @@ impl Planner for Change<'_> {
         };
         Some(Plan {
             to,
-            holdings: job.and_then(Holdings::of),
+            marked: job.filter(|job| job.has_a_mark()).cloned(),
         })
     }
 

@@ -29,15 +29,18 @@ pub use action::{Action, Progress};
 pub use failures::FailureGroup;
 pub use filter::Filter;
 
+pub use crate::capabilities::limits::LimitStatus;
+pub use crate::capabilities::order::OrderStatus;
+pub use crate::capabilities::unique::LockStatus;
 pub use crate::store::inspect::{
-    Bucket, ClassTimes, LimitStatus, LockStatus, OrderStatus, Period, Place, Process, QueueStatus,
-    Record, Runner, Stats,
+    Bucket, ClassTimes, Period, Place, Process, QueueStatus, Record, Runner, Stats,
 };
 
+use crate::capabilities::batches::BatchStatus;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{BatchStatus, Format, check_queue_name};
+use crate::job::{Format, check_queue_name};
 use crate::store::Store;
 use secrecy::HIDDEN_LOCK;
 

@@ -5,9 +5,9 @@ use super::call::Call;
 use super::flags::Flag;
 use super::output::print;
 use crate::admin::{Admin, Place, Record};
+use crate::capabilities::results::{State, Status};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{State, Status};
 use crate::json::{Object, Value};
 use crate::log::printable;
 

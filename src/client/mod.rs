@@ -11,9 +11,11 @@ use std::sync::Arc;
 pub use builder::ClientBuilder;
 pub(crate) use environment::{URL_VARIABLE, read_config, url_variable, variable};
 
+use crate::capabilities::batches::{Batch, BatchStatus, Opening};
+use crate::capabilities::results::Status;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::job::{Batch, BatchStatus, Entry, Format, Opening, Request, Status};
+use crate::job::{Entry, Format, Request};
 use crate::json::Value;
 use crate::store::Store;
 

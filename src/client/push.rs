@@ -1,8 +1,10 @@
 //! The way from requests to Redis: middleware, encoding, and calls of a bounded size.
 
 use super::{Client, Pushed};
+use crate::capabilities::batches::{Batch, Opening};
+use crate::capabilities::{order, unique};
 use crate::error::{Error, Result};
-use crate::job::{Batch, Encoder, Entry, Format, Opening, Request};
+use crate::job::{Encoder, Entry, Format, Request};
 use crate::redis::nothing_done;
 
 /// Of a bulk push, this many jobs or bytes go in one call.
@@ -165,8 +167,8 @@ impl Client {
         match self.prepare(request)? {
             Some(entry)
                 if entry.at.is_some()
-                    || entry.lock_for.is_some()
-                    || entry.payload.order().is_some() =>
+                    || entry.payload.has(unique::FIELD)
+                    || entry.payload.has(order::FIELD) =>
             {
                 Err(Error::invalid(
                     "a batch's callback cannot be delayed or unique, or have an order",
@@ -178,13 +180,13 @@ impl Client {
 
     fn send(&self, outgoing: &mut Outgoing, batch: Option<&Opening>) -> Result<()> {
         let entries = &outgoing.entries;
-        let duplicates = match &self.0.stand_in {
-            Some(stand_in) => stand_in.push(entries, batch, self.store().clock.now())?,
-            None => self
-                .store()
-                .push(entries, batch, self.0.replicas)
-                .map_err(|error| error.within(&"cannot push"))?,
+        let (store, replicas) = (self.store(), self.0.replicas);
+        let duplicates = match (&self.0.stand_in, batch) {
+            (Some(stand_in), _) => stand_in.push(entries, batch, store.clock.now()),
+            (None, Some(batch)) => store.push_batch(batch, entries, replicas),
+            (None, None) => store.push(entries, replicas),
         };
+        let duplicates = duplicates.map_err(|error| error.within(&"cannot push"))?;
         outgoing.confirm(duplicates);
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Client;
+use crate::capabilities::results::Status;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::Status;
 use crate::json::Value;
 
 /// A wait looks again after an eighth of the time that it has waited, within these bounds.

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 use super::expression::Expression;
 use super::timing::Timing;
 use super::zone::Zone;
+use crate::capabilities::unique::Unique;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{Request, Unique, field};
+use crate::job::{Request, field};
 
 /// A job, and the times at which to push it.
 ///

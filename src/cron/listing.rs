@@ -7,10 +7,11 @@ use super::Schedule;
 use super::expression::Expression;
 use super::timing::Timing;
 use super::zone::Zone;
+use crate::capabilities::expiry;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Draft, Entry, Format, Payload, field};
+use crate::job::{Draft, Entry, Format, Payload};
 use crate::json::Raw;
 use crate::random;
 use crate::sort;
@@ -108,10 +109,7 @@ impl Listing {
         let text = |name| raw.get(name).map(|raw| raw.as_word().into_owned());
         let payload = Payload::parse(text("payload")?.into()).ok()?;
         Some(Self {
-            job: Entry {
-                lock_for: number("lock_ms").map(Duration::from_millis),
-                ..Entry::new(payload, text("queue")?)
-            },
+            job: Entry::new(payload, text("queue")?),
             expression: text("schedule")?,
             description: text("description").unwrap_or_default(),
             zone: text("zone")?,
@@ -133,7 +131,6 @@ impl Listing {
         draft
             .set("payload", &job.payload.text())
             .set("queue", &&*job.queue);
-        draft.set("lock_ms", &job.lock_for.map(|span| span.as_millis() as u64));
         draft
             .set("since", &self.since.seconds())
             .set("seen", &now.seconds())
@@ -166,14 +163,11 @@ impl Listing {
                 .set("created_at", &now)
                 .set("enqueued_at", &now);
         }
-        let payload = Payload::parse(draft.remove(&[field::EXPIRES_AT]).finish().into())?;
-        let job = Entry {
-            lock_for: self.job.lock_for,
-            ..Entry::new(payload, self.job.queue.clone())
-        };
+        let payload = Payload::parse(draft.remove(&[expiry::FIELD]).finish().into())?;
+        let job = Entry::new(payload, self.job.queue.clone());
         match client
             .store()
-            .push(std::slice::from_ref(&job), None, 0)?
+            .push(std::slice::from_ref(&job), 0)?
             .pop()
             .flatten()
         {

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Remark, Seat};
+use crate::capabilities::batches;
 use crate::client::Client;
 use crate::error::Result;
 use crate::job::{Args, Effects, Failure, Options, Payload, Progress, field};
@@ -121,7 +122,7 @@ impl<'a> Context<'a> {
 
     /// The id of the batch that it is a member of.
     pub fn batch(&self) -> Option<Cow<'_, str>> {
-        self.payload.string(field::BATCH)
+        self.payload.string(batches::FIELD)
     }
 
     /// Any field of its payload.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::job::{Effects, Entry, MAX_FOLLOW_UPS, MAX_PAYLOAD, MAX_RESULT, Progress, Request};
+use crate::job::{Effects, Entry, MAX_RESULT, Progress, Request};
 use crate::json::{ToJson, to_text};
 use crate::sync::lock;
 
@@ -79,16 +79,7 @@ impl Context<'_> {
     }
 
     pub(crate) fn add_follow_up(&self, entry: Entry) -> Result<()> {
-        self.change_effects(|effects| {
-            let bytes = effects.bytes() + entry.payload.text().len();
-            if effects.follow_ups.len() == MAX_FOLLOW_UPS || bytes > MAX_PAYLOAD {
-                return Err(Error::invalid(
-                    "a job can have at most 1,000 follow-ups, of 16 MiB in all",
-                ));
-            }
-            effects.follow_ups.push(entry);
-            Ok(())
-        })
+        self.change_effects(|effects| effects.add_follow_up(entry))
     }
 
     /// `None` for the usual job, which has asked for nothing.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::registry::{guarded, panic_in};
 use super::{Body, Context, Event, Handler, Reason, Registry};
+use crate::capabilities;
 use crate::clock::{Moment, Seconds};
 use crate::job::{Attempt, Disposition, Failure, JobResult, Place, Verdict};
 use crate::log::{Count, LogLevel, RunEvent};
@@ -127,7 +128,7 @@ impl Outcome {
 
     /// For a job that must not start because its time has passed.
     pub(crate) fn expired(cx: &Context) -> Option<Self> {
-        if !cx.payload.has_expired(&|| cx.client().store().clock.now()) {
+        if !capabilities::is_too_late(cx.payload, cx.options, &|| cx.client().store().clock.now()) {
             return None;
         }
         let outcome = Self::of(cx, Disposition::Expired);

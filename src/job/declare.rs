@@ -3,7 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Args, Codec, Limit, Order, Request, Unique, args};
+use super::{Args, Codec, Request, args};
+use crate::capabilities::limits::Limit;
+use crate::capabilities::order::Order;
+use crate::capabilities::unique::Unique;
 use crate::json::Raw;
 
 /// A kind of job: its class, the type of its arguments, and its defaults.
@@ -42,7 +45,7 @@ pub(crate) struct Options {
     pub timeout: Option<Duration>,
     pub expires_in: Option<Duration>,
     pub unique: Option<Unique>,
-    /// At most one of each [`Scope`](super::Scope).
+    /// At most one of each kind.
     pub limits: [Option<Limit>; 3],
     pub order: Option<Order>,
     pub keep: Option<Duration>,
@@ -88,6 +91,14 @@ impl Options {
         isolate: false,
         memory_limit: None,
     };
+
+    /// Whether the class's jobs are to have the mark of a capability.
+    pub(crate) fn has_capabilities(&self) -> bool {
+        self.expires_in.is_some()
+            || self.unique.is_some()
+            || self.order.is_some()
+            || self.keep.is_some()
+    }
 
     /// The `by` paths that lead to nothing in these arguments.
     pub(crate) fn missing_paths(&self, list: Raw) -> impl Iterator<Item = MissingPath> {

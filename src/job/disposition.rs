@@ -7,6 +7,7 @@ use super::{
     Backoff, Decision, Draft, Failure, Format, Options, Payload, Retry, Verdict, check_queue_name,
     field,
 };
+use crate::capabilities;
 use crate::clock::{Moment, millionths};
 use crate::json::{Raw, Value};
 use crate::random;
@@ -59,6 +60,11 @@ impl Disposition {
         )
     }
 
+    /// Whether the job is anywhere in Redis afterwards.
+    pub(crate) fn has_a_place(&self) -> bool {
+        !matches!(self, Self::Succeeded | Self::Discarded | Self::Expired)
+    }
+
     /// The job's new payload, if it gets one.
     pub(crate) fn payload(&self) -> Option<&str> {
         match self {
@@ -102,14 +108,14 @@ impl Attempt<'_> {
             draft.set("queue", &self.queue);
             return Disposition::Moved(Place::Schedule(self.now + span), draft.finish());
         }
+        capabilities::once_started(self.payload, self.options, &mut draft);
         let crashes = self.payload.runner_crashes().saturating_add(1);
         if failure.verdict() == Verdict::RunnerCrash && crashes < MAX_RUNNER_CRASHES {
             draft.set(field::RUNNER_CRASHES, &crashes);
-            return Disposition::RequeueAs(draft.remove(&[field::EXPIRES_AT]).finish());
+            return Disposition::RequeueAs(draft.finish());
         }
-        // It has started and its worker lives, so it can no longer expire and is no suspect.
+        // Its worker lives, so it is no suspect.
         draft.remove(&[
-            field::EXPIRES_AT,
             field::FORWARDS,
             field::RECOVERIES,
             field::RUNNER_CRASHES,
@@ -241,26 +247,18 @@ impl Attempt<'_> {
 
 impl Payload {
     /// The payload after `worker` died holding it. A crash spends no retry, but it is counted. The
-    /// job may have started, so it no longer expires.
+    /// job counts as started, since it may have.
     pub(crate) fn recovered_from(&self, worker: &str) -> String {
         let one_more = |name| self.number::<u32>(name).unwrap_or(0).saturating_add(1);
         let mut draft = self.edit();
         draft
             .set(field::RECOVERIES, &one_more(field::RECOVERIES))
-            .remove(&[field::STARTED_BY, field::EXPIRES_AT]);
+            .remove(&[field::STARTED_BY]);
+        capabilities::once_started(self, &Options::DEFAULT, &mut draft);
         if self.string(field::STARTED_BY).as_deref() == Some(worker) {
             draft.set(field::WORKER_CRASHES, &one_more(field::WORKER_CRASHES));
         }
         draft.finish()
-    }
-
-    /// The first release leaves the deadline in a job that it recovers.
-    pub(crate) fn can_expire(&self) -> bool {
-        self.has(field::EXPIRES_AT) && !self.has(field::RECOVERIES)
-    }
-
-    pub(crate) fn has_expired(&self, now: &dyn Fn() -> Moment) -> bool {
-        self.moment(field::EXPIRES_AT).is_some_and(|at| at < now()) && self.can_expire()
     }
 
     pub(crate) fn snoozes(&self) -> u32 {

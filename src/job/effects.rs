@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{AppliedLimit, Disposition, Entry, Failure, Payload, Progress};
+use super::{Disposition, Entry, Failure, Payload};
+use crate::capabilities::limits::AppliedLimit;
 use crate::json::Value;
 
 /// The most bytes of JSON in a job's result.
 pub(crate) const MAX_RESULT: usize = 256 * 1024;
-pub(crate) const MAX_FOLLOW_UPS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
@@ -22,6 +22,15 @@ pub(crate) struct Effects {
     pub failure: Option<Failure>,
 }
 
+/// From [`Context::progress`](crate::Context::progress).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// How many steps are done.
+    pub done: u64,
+    /// How many there are.
+    pub total: u64,
+}
+
 impl Effects {
     /// A result and follow-ups exist exactly when the success does.
     pub(crate) fn keep_those_of(&mut self, disposition: &Disposition) {
@@ -29,6 +38,11 @@ impl Effects {
             self.result = None;
             self.follow_ups.clear();
         }
+    }
+
+    /// How many jobs they add.
+    pub(crate) fn jobs(&self) -> usize {
+        self.follow_ups.len()
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::{Draft, active_job};
+use crate::capabilities;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::json::{Raw, scan_members};
@@ -14,24 +15,16 @@ pub(crate) const MAX_PAYLOAD: usize = 16 * 1024 * 1024;
 /// So few bytes cannot even be nested too deeply.
 const WITHIN_EVERY_LIMIT: usize = 512;
 
-/// The fields that stdq adds to a payload.
+/// The fields that stdq adds to a payload, beside the marks of its capabilities.
 pub(crate) mod field {
-    /// The id of the batch that it is a member of.
-    pub(crate) const BATCH: &str = "stdq_batch";
     /// Where it resumes.
     pub(crate) const CURSOR: &str = "stdq_cursor";
-    /// When it is dropped if it has not started.
-    pub(crate) const EXPIRES_AT: &str = "stdq_expires_at";
     /// How often it was forwarded to another queue.
     pub(crate) const FORWARDS: &str = "stdq_forwards";
     /// How often in a row its runner died under it.
     pub(crate) const RUNNER_CRASHES: &str = "stdq_runner_crashes";
     /// Its arguments are not to be shown.
     pub(crate) const HIDDEN: &str = "stdq_hidden";
-    /// For how many milliseconds its status stays after its end.
-    pub(crate) const KEEP: &str = "stdq_keep";
-    /// The key under which it runs in order.
-    pub(crate) const ORDER: &str = "stdq_order";
     /// How often it has snoozed.
     pub(crate) const SNOOZES: &str = "stdq_snoozes";
     /// How often it was taken back from a dead worker.
@@ -46,8 +39,6 @@ pub(crate) mod field {
     pub(crate) const STARTED_BY: &str = "stdq_started_by";
     /// How often a worker died while running it as a suspect.
     pub(crate) const WORKER_CRASHES: &str = "stdq_strikes";
-    /// Its unique lock.
-    pub(crate) const UNIQUE: &str = "stdq_unique";
 
     /// One of 32 bits for the name of such a field, and 0 for any other. Different names can share
     /// one, which only costs a search.
@@ -214,6 +205,12 @@ impl Payload {
         self.get(name).is_some()
     }
 
+    /// Whether it has the mark of a capability.
+    pub(crate) fn has_a_mark(&self) -> bool {
+        let mut marks = capabilities::ALL.iter().filter_map(|each| each.field());
+        self.marked && marks.any(|mark| self.has(mark))
+    }
+
     pub(crate) fn string(&self, name: &str) -> Option<Cow<'_, str>> {
         self.get(name)?.as_str()
     }
@@ -298,13 +295,13 @@ mod tests {
     #[test]
     fn own_fields_are_found_wherever_they_stand_and_the_last_counts() {
         for text in [
-            r#"{"stdq_batch":"b","class":"A"}"#,
-            r#" { "class" : "A" , "stdq_batch" : "b" , "args" : [{"stdq_batch":"x"}] } "#,
-            r#"{"class":"A","stdq_batch":"x","stdq_keep":1,"jid":"j","stdq\u005fbatch":"b"}"#,
+            r#"{"stdq_cursor":"b","class":"A"}"#,
+            r#" { "class" : "A" , "stdq_cursor" : "b" , "args" : [{"stdq_cursor":"x"}] } "#,
+            r#"{"class":"A","stdq_cursor":"x","stdq_snoozes":1,"jid":"j","stdq\u005fcursor":"b"}"#,
         ] {
             let job = Payload::parse(text.into()).unwrap();
-            assert_eq!(job.string(field::BATCH).as_deref(), Some("b"), "{text}");
-            assert!(!job.has(field::ORDER));
+            assert_eq!(job.string(field::CURSOR).as_deref(), Some("b"), "{text}");
+            assert!(!job.has(field::HIDDEN));
         }
     }
 }

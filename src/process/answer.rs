@@ -97,7 +97,7 @@ fn set_result(cx: &Context, text: &str) -> JobResult {
             .set_result(json)
             .map_err(|error| bad_answer(error.to_string()))?,
         // Commands may write anything after `ok`, so this is no failure.
-        Err(error) if cx.payload.keep().is_some() => {
+        Err(error) if cx.options.keep.is_some() => {
             cx.say(
                 LogLevel::Warn,
                 None,

@@ -21,7 +21,19 @@ pub(crate) struct Command {
 
 /// Something that can be one word of a command.
 pub(crate) trait Word {
-    fn add_to(&self, command: &mut Command);
+    fn add_to(&self, words: &mut dyn Words);
+}
+
+/// What words are added to.
+pub(crate) trait Words {
+    /// Adds one word made of several parts.
+    fn push(&mut self, parts: &[&[u8]]);
+}
+
+impl Words for Command {
+    fn push(&mut self, parts: &[&[u8]]) {
+        Self::push(self, parts);
+    }
 }
 
 impl Command {
@@ -29,19 +41,6 @@ impl Command {
         let mut command = Self::default();
         command.extend(words);
         command
-    }
-
-    pub(crate) fn with_capacity(bytes: usize) -> Self {
-        Self {
-            words: 0,
-            encoded: Vec::with_capacity(bytes),
-        }
-    }
-
-    /// Makes room for these words, and for a few short ones.
-    pub(crate) fn reserve(&mut self, words: &[&[u8]]) {
-        let framed = words.iter().map(|word| word.len() + "$1234\r\n\r\n".len());
-        self.encoded.reserve(framed.sum::<usize>() + 512);
     }
 
     pub(crate) fn extend(&mut self, words: &[&dyn Word]) {
@@ -81,17 +80,17 @@ impl Command {
 }
 
 impl<T: Word + ?Sized> Word for &T {
-    fn add_to(&self, command: &mut Command) {
-        T::add_to(self, command);
+    fn add_to(&self, words: &mut dyn Words) {
+        T::add_to(self, words);
     }
 }
 
 macro_rules! words {
     ($($($type:ty),+ => |$word:ident| $bytes:expr;)+) => {$($(
         impl Word for $type {
-            fn add_to(&self, command: &mut Command) {
+            fn add_to(&self, words: &mut dyn Words) {
                 let $word = self;
-                command.push(&[$bytes]);
+                words.push(&[$bytes]);
             }
         }
     )+)+};

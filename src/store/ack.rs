@@ -1,10 +1,12 @@
-//! Recording what became of a held job.
+//! Recording what became of held jobs.
 
-use std::sync::Arc;
-
-use super::{HeldId, Holder, Holdings, Keys, Moves};
-use crate::error::Error;
-use crate::job::{Disposition, Effects};
+use super::jobs::{JOBS, pack_ids};
+use super::{Answer, Answers, HeldId, Holder, Moves, Packed};
+use crate::capabilities::limits::Slots;
+use crate::capabilities::{self, Acked, Fate};
+use crate::clock::Moment;
+use crate::error::{Error, Result};
+use crate::job::{Disposition, Effects, Payload, Place};
 use crate::redis::Reply;
 
 /// What became of a held job. Recording it twice is harmless.
@@ -12,20 +14,11 @@ use crate::redis::Reply;
 pub(crate) struct Ack {
     pub id: HeldId,
     pub disposition: Disposition,
-    pub holdings: Option<Arc<Holdings>>,
-    /// A job that has not started gives back a rate's slot too.
-    pub has_started: bool,
+    /// The job as it was fetched. `None` for the usual one, which no capability needs to hear of.
+    pub job: Option<Box<Payload>>,
+    /// Those that it gives back.
+    pub slots: Slots,
     pub effects: Option<Box<Effects>>,
-}
-
-/// How a sync records an ack.
-pub(super) enum Recording<'a> {
-    /// The job only has to be forgotten, and one command does that for all such.
-    Plain,
-    /// It has succeeded, and one step ends the locks and the parts in a batch of many such.
-    Together(&'a Holdings),
-    /// It needs a move of its own.
-    Alone,
 }
 
 /// Why a sync did not record an ack.
@@ -41,25 +34,19 @@ impl Ack {
         Self {
             id,
             disposition,
-            holdings: None,
-            has_started: false,
+            job: None,
+            slots: Slots::default(),
             effects: None,
         }
     }
 
-    pub(super) fn recording(&self) -> Recording<'_> {
-        if self.effects.is_some() {
-            return Recording::Alone;
-        }
-        let holdings = self.holdings.as_deref();
-        let more_than_slots = holdings.filter(|holdings| !holdings.has_only_slots());
-        match (&self.disposition, more_than_slots) {
-            (Disposition::Succeeded | Disposition::Discarded, None) => Recording::Plain,
-            (Disposition::Succeeded, Some(holdings)) if holdings.can_be_acked_together() => {
-                Recording::Together(holdings)
-            }
-            _ => Recording::Alone,
-        }
+    /// Whether the job only has to be forgotten.
+    fn is_plain(&self) -> bool {
+        self.job.is_none()
+            && matches!(
+                self.disposition,
+                Disposition::Succeeded | Disposition::Discarded
+            )
     }
 
     pub(crate) fn goes_to_the_front(&self) -> bool {
@@ -69,96 +56,131 @@ impl Ack {
         )
     }
 
-    /// Whether other jobs may be waiting for it.
-    pub(crate) fn frees_slots(&self) -> bool {
-        self.holdings
-            .as_ref()
-            .is_some_and(|holdings| holdings.slots_to_free(self.has_started).next().is_some())
-    }
-
     /// How many bytes of payload it carries to Redis.
     pub(crate) fn bytes(&self) -> usize {
         self.disposition.payload().map_or(0, str::len)
             + self.effects.as_deref().map_or(0, Effects::bytes)
     }
 
-    /// About how many moves it costs Redis.
+    /// For about how many jobs Redis has more to do than to forget them.
+    /// A requeue counts for none, since those that do not share a sync can change their order.
     pub(crate) fn cost(&self) -> usize {
-        let follow_ups = self
-            .effects
-            .as_ref()
-            .map_or(0, |effects| effects.follow_ups.len());
-        let has_status = self.holdings.as_deref().is_some_and(Holdings::is_kept);
-        let is_free = matches!(self.recording(), Recording::Plain) && !self.frees_slots();
-        follow_ups + usize::from(has_status) + usize::from(!is_free)
+        if self.disposition == Disposition::Requeue {
+            return 0;
+        }
+        let added = self.effects.as_deref().map_or(0, Effects::jobs);
+        added + usize::from(!self.is_plain() || self.slots.any_to_free())
+    }
+
+    fn for_capabilities(&self, number: usize) -> Option<Acked<'_>> {
+        let queue = match &self.disposition {
+            Disposition::Forward { queue, .. } => queue,
+            _ => &*self.id.queue,
+        };
+        let fate = Fate::after(&self.disposition);
+        Some(Acked {
+            effects: self.effects.as_deref(),
+            ..Acked::new(number, self.job.as_deref()?, queue, fate)
+        })
     }
 }
 
-impl Unrecorded {
-    pub(super) fn of(result: Reply) -> Option<Self> {
-        match result.checked() {
-            Ok(Reply::Integer(1)) => Some(Self::NoRoom),
-            Ok(_) => None,
-            Err(error) => Some(Self::Refused(error)),
-        }
+/// The acks of one sync that can fail, and the handle to those that did.
+pub(super) struct Recording {
+    /// Each one's index among all the sync's acks.
+    indexes: Vec<usize>,
+    left_over: Answer<Reply>,
+}
+
+impl Recording {
+    pub(super) fn unrecorded(self, answers: &mut Answers) -> Result<Vec<(usize, Unrecorded)>> {
+        let read = |pair: Reply| {
+            let [number, why] = pair.into_parts();
+            let index = self.indexes.get(number.integer() as usize - 1)?;
+            let why = why.checked().err();
+            Some((*index, why.map_or(Unrecorded::NoRoom, Unrecorded::Refused)))
+        };
+        let left_over = answers.take(self.left_over)?;
+        Ok(left_over.into_items().filter_map(read).collect())
     }
 }
 
 impl Moves<'_> {
-    /// One move. The job's slots are not part of it, since they go free whether or not it is held.
-    pub(super) fn ack(&mut self, holder: &Holder, ack: &Ack) -> &mut Self {
+    /// Finds which jobs are still held, writes their new places, gives each capability its jobs,
+    /// and lets go of them last. Their slots are no part of it, since those go free in any case.
+    pub(super) fn ack(&mut self, holder: &Holder, acks: &[Ack]) -> Recording {
         let held = &holder.held;
-        let id = &ack.id;
-        let effects = ack.effects.as_deref();
-        for (limit, span) in effects.iter().flat_map(|effects| &effects.pauses) {
-            self.pause_limit(&Keys::limit_id(limit), *span);
-        }
-        // This comes first, since what follows must not be repeated.
-        let moves_payloads = matches!(
-            ack.disposition,
-            Disposition::Requeue | Disposition::DeadLetter
-        );
-        if moves_payloads || ack.holdings.as_deref().is_some_and(Holdings::is_ordered) {
-            self.require_bytes_left();
-        }
-        if let Some(effects) = effects.filter(|effects| !effects.follow_ups.is_empty()) {
-            self.require_held(held, id);
-            // A job can be its own follow-up, as one that polls is.
-            if let Some(holdings) = &ack.holdings {
-                self.end_lock(holdings);
+        let indexes = Vec::from_iter((0..acks.len()).filter(|&index| !acks[index].is_plain()));
+        let others = Vec::from_iter((1..).zip(indexes.iter().map(|&index| &acks[index])));
+        let ids = pack_ids(&mut others.iter().map(|(_, ack)| &ack.id));
+        if !others.is_empty() {
+            self.find_held(held, &ids).place_all(held, &others).end();
+            let jobs = others
+                .iter()
+                .filter_map(|(number, ack)| ack.for_capabilities(*number));
+            let jobs = Vec::from_iter(jobs);
+            // Each has a move of its own, so that no fault of one keeps a job from leaving.
+            for capability in capabilities::ALL {
+                capability.acked(self, &jobs);
+                self.end();
             }
-            self.add_follow_ups(&effects.follow_ups);
         }
-        self.move_from_held(held, id, &ack.disposition);
-        if let Some(holdings) = &ack.holdings {
-            self.ack_holdings(holdings, &ack.disposition, effects);
+        let plain = acks.iter().filter(|ack| ack.is_plain());
+        self.hash_delete(held, &Vec::from_iter(plain.map(|ack| &ack.id)))
+            .bulk_step(&JOBS, &[&"drop_held", held], &ids);
+        Recording {
+            indexes,
+            left_over: self.answer(|reply| reply),
         }
-        self.end()
     }
 
-    /// It ends the move if the job is not held.
-    fn move_from_held(&mut self, held: &str, id: &HeldId, disposition: &Disposition) -> &mut Self {
-        match disposition {
-            Disposition::Succeeded | Disposition::Discarded => self.require_held_and_drop(held, id),
-            Disposition::Expired => {
-                self.require_held_and_drop(held, id);
-                self.increment(&self.keys.expired(), 1)
-            }
-            Disposition::Requeue => self.requeue_held(held, id),
-            Disposition::DeadLetter => self.require_held(held, id).bury_held(held, id),
-            Disposition::RequeueAs(payload) => {
-                self.require_held(held, id)
-                    .enqueue_first(&id.queue, payload.as_bytes());
-                self.hash_delete(held, &[id])
-            }
-            Disposition::Forward { queue, payload } => {
-                self.require_held(held, id).enqueue(queue, &[payload]);
-                self.hash_delete(held, &[id])
-            }
-            Disposition::Moved(place, payload) => {
-                self.require_held(held, id).place(*place, payload);
-                self.hash_delete(held, &[id])
+    fn place_all(&mut self, held: &str, acks: &[(usize, &Ack)]) -> &mut Self {
+        // The last goes first, so that jobs which return to the front keep their order.
+        for (number, ack) in acks.iter().rev() {
+            if ack.goes_to_the_front() {
+                self.for_job(*number, &mut |moves| moves.place_one(held, ack));
             }
         }
+        let mut by_set = Vec::<(String, Packed)>::new();
+        for (number, ack) in acks {
+            if let Disposition::Moved(place, payload) = &ack.disposition
+                && let Some((set, score)) = self.sorted_place(*place)
+            {
+                let known = by_set.iter().position(|(other, _)| *other == set);
+                let position = known.unwrap_or_else(|| {
+                    by_set.push((set, Packed::new()));
+                    by_set.len() - 1
+                });
+                by_set[position].1.row(*number, &[&score, payload]);
+            } else if ack.disposition.has_a_place() && !ack.goes_to_the_front() {
+                self.for_job(*number, &mut |moves| moves.place_one(held, ack));
+            }
+        }
+        for (set, rows) in &by_set {
+            self.bulk_step(&JOBS, &[&"add_jobs_to_set", set], rows);
+        }
+        self
+    }
+
+    /// The sorted set that is all there is to a place, and a job's score in it.
+    fn sorted_place(&self, place: Place) -> Option<(String, Moment)> {
+        match place {
+            _ if !self.keys.peer().has_retry_set() => None,
+            Place::Schedule(at) => Some((self.keys.schedule(), at)),
+            Place::Retry(at) => Some((self.keys.retry(), at)),
+            Place::Dead => None,
+        }
+    }
+
+    fn place_one(&mut self, held: &str, ack: &Ack) {
+        let id = &ack.id;
+        match &ack.disposition {
+            Disposition::Succeeded | Disposition::Discarded | Disposition::Expired => self,
+            Disposition::Requeue => self.require_bytes_left().requeue_held(held, id),
+            Disposition::DeadLetter => self.require_bytes_left().bury_held(held, id),
+            Disposition::RequeueAs(payload) => self.enqueue_first(&id.queue, payload.as_bytes()),
+            Disposition::Forward { queue, payload } => self.enqueue(queue, &[payload]),
+            Disposition::Moved(place, payload) => self.place(*place, payload),
+        };
     }
 }

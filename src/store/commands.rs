@@ -8,32 +8,32 @@ use crate::clock::Moment;
 use crate::redis::Word;
 
 impl Moves<'_> {
-    pub(super) fn set(&mut self, key: &str, value: &dyn Word) -> &mut Self {
+    pub(crate) fn set(&mut self, key: &str, value: &dyn Word) -> &mut Self {
         self.step(&[&"SET", &key, value])
     }
 
-    pub(super) fn set_for(&mut self, key: &str, value: &dyn Word, span: Duration) -> &mut Self {
+    pub(crate) fn set_for(&mut self, key: &str, value: &dyn Word, span: Duration) -> &mut Self {
         self.step(&[&"SET", &key, value, &"PX", &milliseconds(span)])
     }
 
-    pub(super) fn set_if_absent(&mut self, key: &str, value: &dyn Word) -> &mut Self {
+    pub(crate) fn set_if_absent(&mut self, key: &str, value: &dyn Word) -> &mut Self {
         self.step(&[&"SET", &key, value, &"NX"])
     }
 
     /// A counter of the wrong type stops nothing.
-    pub(super) fn increment(&mut self, key: &str, by: u64) -> &mut Self {
+    pub(crate) fn increment(&mut self, key: &str, by: u64) -> &mut Self {
         self.step(&[&"try", &"INCRBY", &key, &by])
     }
 
-    pub(super) fn delete(&mut self, keys: &[&str]) -> &mut Self {
+    pub(crate) fn delete(&mut self, keys: &[&str]) -> &mut Self {
         self.step_over(&[&"DEL"], keys)
     }
 
-    pub(super) fn expire(&mut self, key: &str, span: Duration) -> &mut Self {
+    pub(crate) fn expire(&mut self, key: &str, span: Duration) -> &mut Self {
         self.step(&[&"PEXPIRE", &key, &milliseconds(span)])
     }
 
-    pub(super) fn hash_set(&mut self, key: &str, fields: &[(&dyn Word, &dyn Word)]) -> &mut Self {
+    pub(crate) fn hash_set(&mut self, key: &str, fields: &[(&dyn Word, &dyn Word)]) -> &mut Self {
         let words: Vec<_> = fields
             .iter()
             .flat_map(|&(name, value)| [name, value])
@@ -41,53 +41,36 @@ impl Moves<'_> {
         self.step_over(&[&"HSET", &key], &words)
     }
 
-    pub(super) fn hash_increment(&mut self, key: &str, field: &str, by: u64) -> &mut Self {
+    pub(crate) fn hash_increment(&mut self, key: &str, field: &str, by: u64) -> &mut Self {
         self.step(&[&"try", &"HINCRBY", &key, &field, &by])
     }
 
     /// Adds to one of a string's 16-bit counters, which stops at its highest value.
-    pub(super) fn bit_field_increment(&mut self, key: &str, index: usize, by: u64) -> &mut Self {
+    pub(crate) fn bit_field_increment(&mut self, key: &str, index: usize, by: u64) -> &mut Self {
         let offset = format!("#{index}");
         let head: [&dyn Word; 5] = [&"try", &"BITFIELD", &key, &"OVERFLOW", &"SAT"];
         self.long_step(&head, &[&"INCRBY" as &dyn Word, &"u16", &offset, &by])
     }
 
-    pub(super) fn hash_delete(&mut self, key: &str, fields: &[impl Word]) -> &mut Self {
+    pub(crate) fn hash_delete(&mut self, key: &str, fields: &[impl Word]) -> &mut Self {
         self.step_over(&[&"HDEL", &key], fields)
     }
 
-    /// These two go on even if the key has the wrong type.
-    pub(super) fn try_hash_set(
-        &mut self,
-        key: &str,
-        fields: &[(&dyn Word, &dyn Word)],
-    ) -> &mut Self {
-        let words: Vec<_> = fields
-            .iter()
-            .flat_map(|&(name, value)| [name, value])
-            .collect();
-        self.long_step(&[&"try", &"HSET", &key], &words)
-    }
-
-    pub(super) fn try_hash_delete(&mut self, key: &str, fields: &[&str]) -> &mut Self {
-        self.long_step(&[&"try", &"HDEL", &key], fields)
-    }
-
     /// Sets are only indexes, so one of the wrong type stops nothing.
-    pub(super) fn set_add(&mut self, key: &str, member: &str) -> &mut Self {
+    pub(crate) fn set_add(&mut self, key: &str, member: &str) -> &mut Self {
         self.step(&[&"try", &"SADD", &key, &member])
     }
 
-    pub(super) fn set_remove(&mut self, key: &str, member: &str) -> &mut Self {
+    pub(crate) fn set_remove(&mut self, key: &str, member: &str) -> &mut Self {
         self.step(&[&"try", &"SREM", &key, &member])
     }
 
-    pub(super) fn sorted_add(&mut self, key: &str, score: Moment, member: &dyn Word) -> &mut Self {
+    pub(crate) fn sorted_add(&mut self, key: &str, score: Moment, member: &dyn Word) -> &mut Self {
         self.step(&[&"ZADD", &key, &score, member])
     }
 
     /// Does nothing if the member is not there.
-    pub(super) fn sorted_update(
+    pub(crate) fn sorted_update(
         &mut self,
         key: &str,
         score: Moment,
@@ -96,86 +79,86 @@ impl Moves<'_> {
         self.step(&[&"ZADD", &key, &"XX", &score, member])
     }
 
-    pub(super) fn sorted_remove(&mut self, key: &str, member: &dyn Word) -> &mut Self {
+    pub(crate) fn sorted_remove(&mut self, key: &str, member: &dyn Word) -> &mut Self {
         self.step(&[&"ZREM", &key, member])
     }
 
-    pub(super) fn sorted_remove_until(&mut self, key: &str, score: Moment) -> &mut Self {
+    pub(crate) fn sorted_remove_until(&mut self, key: &str, score: Moment) -> &mut Self {
         self.step(&[&"ZREMRANGEBYSCORE", &key, &"-inf", &score])
     }
 
-    pub(super) fn sorted_keep_last(&mut self, key: &str, count: u32) -> &mut Self {
+    pub(crate) fn sorted_keep_last(&mut self, key: &str, count: u32) -> &mut Self {
         self.step(&[&"ZREMRANGEBYRANK", &key, &0, &(-1 - i64::from(count))])
     }
 
-    pub(super) fn list_push(&mut self, key: &str, side: Side, items: &[impl Word]) -> &mut Self {
+    pub(crate) fn list_push(&mut self, key: &str, side: Side, items: &[impl Word]) -> &mut Self {
         self.step_over(&[&side.push(), &key], items)
     }
 
-    pub(super) fn list_pop_left(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn list_pop_left(&mut self, key: &str) -> &mut Self {
         self.step(&[&"LPOP", &key])
     }
 
     /// Removes the last item that is equal, if the server's ACL allows that.
-    pub(super) fn list_remove_last(&mut self, key: &str, item: &[u8]) -> &mut Self {
+    pub(crate) fn list_remove_last(&mut self, key: &str, item: &[u8]) -> &mut Self {
         self.step(&[&"try", &"LREM", &key, &-1, &item])
     }
 }
 
 /// These fail on a key of another type, and otherwise do nothing.
 impl Moves<'_> {
-    pub(super) fn expect_list(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn expect_list(&mut self, key: &str) -> &mut Self {
         self.step(&[&"LLEN", &key])
     }
 
-    pub(super) fn expect_set(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn expect_set(&mut self, key: &str) -> &mut Self {
         self.step(&[&"SCARD", &key])
     }
 
-    pub(super) fn expect_sorted_set(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn expect_sorted_set(&mut self, key: &str) -> &mut Self {
         self.step(&[&"ZCARD", &key])
     }
 }
 
 /// Each of these is the last step of its move, whose result it is.
 impl Moves<'_> {
-    pub(super) fn read_time(&mut self) -> &mut Self {
+    pub(crate) fn read_time(&mut self) -> &mut Self {
         self.step(&[&"reply", &"TIME"]).end()
     }
 
-    pub(super) fn read_hash(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn read_hash(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"HGETALL", &key]).end()
     }
 
-    pub(super) fn read_hash_fields(&mut self, key: &str, fields: &[&str]) -> &mut Self {
+    pub(crate) fn read_hash_fields(&mut self, key: &str, fields: &[&str]) -> &mut Self {
         self.long_step(&[&"reply", &"HMGET", &key], fields).end()
     }
 
-    pub(super) fn read_hash_names(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn read_hash_names(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"HKEYS", &key]).end()
     }
 
     /// The next cursor, and some fields with their values.
-    pub(super) fn scan_hash(&mut self, key: &str, cursor: &str, count: usize) -> &mut Self {
+    pub(crate) fn scan_hash(&mut self, key: &str, cursor: &str, count: usize) -> &mut Self {
         self.step(&[&"reply", &"HSCAN", &key, &cursor, &"COUNT", &count])
             .end()
     }
 
-    pub(super) fn read_set(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn read_set(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"SMEMBERS", &key]).end()
     }
 
-    pub(super) fn read_set_size(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn read_set_size(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"SCARD", &key]).end()
     }
 
     /// The first member and its score.
-    pub(super) fn read_sorted_first(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn read_sorted_first(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"ZRANGE", &key, &0, &0, &"WITHSCORES"])
             .end()
     }
 
-    pub(super) fn read_list_item(&mut self, key: &str, index: i64) -> &mut Self {
+    pub(crate) fn read_list_item(&mut self, key: &str, index: i64) -> &mut Self {
         self.step(&[&"reply", &"LINDEX", &key, &index]).end()
     }
 }

@@ -1,7 +1,7 @@
 //! What a worker that runs until its queues are empty has to ask.
 
 use super::{Queue, Store};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::redis::Reply;
 
 impl Store {
@@ -22,18 +22,6 @@ impl Store {
             }
         }
         look.require_no_work(queues);
-        if look.apply_one()? != Reply::Nil {
-            return Ok(true);
-        }
-        let requeued = self
-            .find_released_lines()
-            .and_then(|()| self.requeue_released(queues));
-        match requeued {
-            Err(error) if error.kind() == ErrorKind::Refused => self.complain(error),
-            Err(error) => return Err(error),
-            Ok(_) => {}
-        }
-        // Any jobs from the first release's lines are now in their queues.
         Ok(look.apply_one()? != Reply::Nil)
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::{DeadLimits, Keys, Store};
 use crate::error::Result;
-use crate::redis::resp::decimal;
-use crate::redis::{Command, Reply, Word};
+use crate::redis::resp::{Words, decimal};
+use crate::redis::{Reply, Word};
 use crate::sort;
 
 /// A worker, as Redis knows it.
@@ -14,7 +14,7 @@ pub(crate) struct Holder {
     pub identity: String,
     pub lease: Duration,
     /// The key of its held hash.
-    pub(super) held: String,
+    pub held: String,
     pub(super) dead_limits: DeadLimits,
 }
 
@@ -69,8 +69,8 @@ impl HeldId {
 }
 
 impl Word for HeldId {
-    fn add_to(&self, command: &mut Command) {
-        command.push(&[
+    fn add_to(&self, words: &mut dyn Words) {
+        words.push(&[
             decimal(self.number, &mut [0; 20]),
             b":",
             self.queue.as_bytes(),

@@ -2,7 +2,7 @@
 
 use super::peer::{self, Peer};
 use crate::clock::{Date, Moment};
-use crate::job::{AppliedLimit, Format};
+use crate::job::Format;
 
 #[derive(Clone)]
 pub(crate) struct Keys {
@@ -31,7 +31,7 @@ impl Keys {
     }
 
     /// A key that only stdq uses.
-    fn own(&self, kind: &str, name: &str) -> String {
+    pub(crate) fn own(&self, kind: &str, name: &str) -> String {
         [&self.prefix, "stdq:", kind, name].concat()
     }
 
@@ -48,7 +48,7 @@ impl Keys {
 /// Each line is a method's name and argument, who shares the key, and how the key starts.
 macro_rules! keys {
     ($($(#[$doc:meta])* $method:ident($($name:ident)?) = $owner:ident $kind:literal;)+) => {
-        impl Keys {$(
+        impl $crate::store::Keys {$(
             $(#[$doc])*
             pub(crate) fn $method(&self $(, $name: &str)?) -> String {
                 self.$owner($kind, [$($name,)? ""][0])
@@ -56,6 +56,7 @@ macro_rules! keys {
         )+}
     };
 }
+pub(crate) use keys;
 
 keys! {
     /// Set of the names of queues.
@@ -104,50 +105,14 @@ keys! {
     leases() = own "leases";
     /// Hash of each worker's epoch. A fetch from an earlier epoch does nothing.
     epochs() = own "epochs";
-    /// The jid of the job that owns a unique lock.
-    lock(name) = own "unique:";
-    /// Sorted set of the limits in use.
-    limits() = own "limits";
-    /// Sorted set of the slots taken under a limit.
-    slots(limit) = own "slots:";
-    /// Sorted set of jobs that wait for the same slots. `lua/waiting.lua` describes these keys.
-    line(name) = own "line:";
-    /// Sorted set of the lines that one limit holds up.
-    waitlist(name) = own "waitlist:";
-    /// Set of a limit's waitlists.
-    waitlists_of_limit(limit) = own "waitlists:limit:";
-    /// Sorted set of a queue's waitlists, by when to look at each.
-    waitlists_of_queue(queue) = own "waitlists:queue:";
-    /// Set of the queues that have waitlists.
-    waiting_queues() = own "waitlists";
-    /// Sorted set of the jobs that workers of the first release left waiting for a limit.
-    released_line(limit) = own "waiting:";
-    /// Sorted set of the limits that have such jobs.
-    released_lines() = own "released-lines";
     /// The worker whose turn it is to promote due jobs.
     promoter() = own "promoter";
-    /// Sorted set of the ids of batches, by when each expires.
-    batches() = own "batches";
-    /// Hash of a batch's counts and callbacks.
-    batch(id) = own "batch:";
-    /// Hash of a kept job's status.
-    status(jid) = own "job:";
-    /// Hash of each ordered key's first jid. `lua/order.lua` describes these keys.
-    orders() = own "orders";
-    /// List of the jobs behind a key's first.
-    order(key) = own "order:";
-    /// Set of the keys whose first job is dead.
-    stopped_orders() = own "orders:stopped";
-    /// Sorted set of the limits that jobs have paused, by when each goes on.
-    paused_limits() = own "limits:paused";
     /// Set of the classes whose arguments are not to be shown.
     hidden_classes() = own "hidden";
     /// Hash of each schedule's last tick.
     ticks() = own "cron";
     /// Hash of each schedule's definition, for listing.
     schedules() = own "schedules";
-    /// Counter of the jobs that expired.
-    expired() = own "stat:expired";
     /// Counter of the jobs that were recovered from dead workers.
     recovered() = own "stat:recovered";
     /// Hash of each class's counts since the start.
@@ -162,11 +127,6 @@ impl Keys {
     /// The command that puts jobs at the back of a queue.
     pub(crate) fn push_back(&self) -> &'static str {
         self.peer().front().opposite().push()
-    }
-
-    /// What `slots` and `released_line` take.
-    pub(crate) fn limit_id(limit: &AppliedLimit) -> String {
-        [limit.scope.name(), ":", &limit.name].concat()
     }
 
     /// Whether it is a key in which workers on `host` record themselves, their counts or failures.

@@ -1,17 +1,17 @@
 //! Everything that stdq keeps in Redis: the names of the keys, and the moves between them.
 
 mod ack;
-mod batches;
 #[cfg(all(feature = "cli", feature = "process"))]
 pub(crate) mod bench;
 mod commands;
 mod emptiness;
+mod fetch;
 mod held;
-mod holdings;
 pub(crate) mod inspect;
+mod jobs;
 mod keys;
-mod limits;
 mod moves;
+mod packed;
 mod peer;
 mod places;
 mod presence;
@@ -21,23 +21,27 @@ mod resque;
 mod schedule;
 mod script;
 mod sidekiq;
-mod status;
 mod steps;
 mod sync;
 mod tally;
 #[cfg(feature = "cron")]
 pub(crate) mod ticks;
+mod upgrade;
 mod watch;
 
 pub(crate) use ack::{Ack, Unrecorded};
+pub(crate) use fetch::{FETCH, Fetch, Fetched};
 pub(crate) use held::{HeldId, Holder, Queue};
-pub(crate) use holdings::{End, Holdings};
-pub(crate) use keys::Keys;
-pub(crate) use moves::Moves;
+pub(crate) use jobs::{JOBS, pack_ids};
+pub(crate) use keys::{Keys, keys};
+pub(crate) use moves::{Answer, Answers, Moves};
+pub(crate) use packed::Packed;
 pub(crate) use places::DeadLimits;
 pub(crate) use presence::{Beat, Busy, Profile, Pulse, version};
+pub(crate) use push::ADD;
 pub(crate) use schedule::NextDue;
-pub(crate) use sync::{ClaimResult, Fetch, Fetched, JobClaim, Limits, SyncReply, SyncRequest};
+pub(crate) use script::{Part, lua};
+pub(crate) use sync::{JobClaim, SyncReply, SyncRequest};
 pub(crate) use tally::{Ending, Tally};
 pub(crate) use watch::Watch;
 
@@ -143,7 +147,7 @@ impl Store {
         self.with(|connection| connection.call(words))
     }
 
-    fn complain(&self, complaint: Error) {
+    pub(crate) fn complain(&self, complaint: Error) {
         let mut complaints = lock(&self.complaints);
         let is_new = complaints
             .iter()

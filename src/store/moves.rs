@@ -1,7 +1,9 @@
 //! Building moves and sending them. `lua/steps.lua` says what a move is.
 
-use super::script::{Part, Parts, REFUSED_WHEN_FULL};
-use super::{DeadLimits, Holder, Keys, Store};
+use std::mem;
+
+use super::script::{Part, Parts};
+use super::{DeadLimits, Holder, Keys, Packed, Store};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::redis::{Command, Connection, Reply, Word};
@@ -12,16 +14,25 @@ const MAX_WORDS: usize = 996;
 /// Moves that run in one atomic call. Each writes a job's new place before it removes the old one.
 pub(crate) struct Moves<'a> {
     store: &'a Store,
-    pub(super) keys: &'a Keys,
-    pub(super) now: Moment,
+    pub keys: &'a Keys,
+    pub now: Moment,
     /// Who makes the moves, as Resque's failures record it.
-    pub(super) author: &'a str,
+    pub author: &'a str,
     /// `None` leaves the dead set's trimming to the workers, who know its limits.
     pub(super) dead_limits: Option<DeadLimits>,
     parts: Parts,
-    words: Command,
-    unfinished: bool,
+    packed: Packed,
 }
+
+/// The handle to one move's result.
+#[must_use]
+pub(crate) struct Answer<T> {
+    position: usize,
+    read: fn(Reply) -> T,
+}
+
+/// The results of a call's moves.
+pub(crate) struct Answers(Vec<Reply>);
 
 impl Store {
     pub(crate) fn moves(&self) -> Moves<'_> {
@@ -31,15 +42,14 @@ impl Store {
             now: self.clock.now(),
             author: "stdq",
             dead_limits: None,
-            parts: Parts::default(),
-            words: Command::with_capacity(4000),
-            unfinished: false,
+            parts: Parts::new(),
+            packed: Packed::new(),
         }
     }
 
     pub(crate) fn adding_moves(&self) -> Moves<'_> {
         let mut moves = self.moves();
-        moves.using(REFUSED_WHEN_FULL);
+        moves.parts.refuse_when_full();
         moves
     }
 
@@ -52,59 +62,98 @@ impl Store {
     }
 }
 
-/// For `steps.rs` and `commands.rs`, which give each step a function of its own.
+/// For the functions that stand for one step each.
 impl Moves<'_> {
     /// For a step that is in this part of the Lua.
-    pub(super) fn using(&mut self, part: Part) -> &mut Self {
+    pub(crate) fn using(&mut self, part: &'static Part) -> &mut Self {
         self.parts.add(part);
         self
     }
 
-    /// For many words that are to come. Growing bit by bit would cost more than writing them.
-    pub(super) fn make_room(&mut self, words: &[&[u8]]) -> &mut Self {
-        self.words.reserve(words);
+    pub(crate) fn step(&mut self, words: &[&dyn Word]) -> &mut Self {
+        self.open_step(words).close_list();
         self
     }
 
-    pub(super) fn step(&mut self, words: &[&dyn Word]) -> &mut Self {
-        self.long_step(words, &[] as &[u32])
-    }
-
-    /// A step that ends in a list of words.
-    pub(super) fn long_step(&mut self, head: &[&dyn Word], tail: &[impl Word]) -> &mut Self {
-        self.words.extend(&[&(head.len() + tail.len())]);
-        self.words.extend(head);
+    /// A step with some more words.
+    pub(crate) fn long_step(&mut self, head: &[&dyn Word], tail: &[impl Word]) -> &mut Self {
+        let step = self.open_step(head);
         for word in tail {
-            word.add_to(&mut self.words);
+            word.add_to(step);
         }
-        self.unfinished = true;
+        step.close_list();
         self
     }
 
     /// As many steps as it takes to apply `head` to all the items.
-    pub(super) fn step_over(&mut self, head: &[&dyn Word], items: &[impl Word]) -> &mut Self {
+    pub(crate) fn step_over(&mut self, head: &[&dyn Word], items: &[impl Word]) -> &mut Self {
         for chunk in items.chunks(MAX_WORDS) {
             self.long_step(head, chunk);
         }
         self
     }
+
+    /// A step of `part` that takes a list of any length as its last argument. With an empty list
+    /// there is no step.
+    pub(crate) fn bulk_step(
+        &mut self,
+        part: &'static Part,
+        head: &[&dyn Word],
+        list: &Packed,
+    ) -> &mut Self {
+        if list.len() > 0 {
+            let step = self.using(part).open_step(head);
+            step.append(list);
+            step.close_list();
+        }
+        self
+    }
+
+    /// A step that takes other steps as its last argument.
+    pub(crate) fn outer_step(
+        &mut self,
+        head: &[&dyn Word],
+        steps: &mut dyn FnMut(&mut Self),
+    ) -> &mut Self {
+        self.open_step(head).open_list();
+        steps(self);
+        self.packed.close_list();
+        self.packed.close_list();
+        self
+    }
+
+    fn open_step(&mut self, head: &[&dyn Word]) -> &mut Packed {
+        self.open_move();
+        self.packed.open_list();
+        self.packed.words(head)
+    }
+
+    fn open_move(&mut self) {
+        if self.packed.depth() == 0 {
+            self.packed.open_list();
+        }
+    }
 }
 
 impl Moves<'_> {
     /// Ends one move. The next step starts another.
-    pub(super) fn end(&mut self) -> &mut Self {
-        self.words.extend(&[&0u32]);
-        self.unfinished = false;
+    pub(crate) fn end(&mut self) -> &mut Self {
+        self.open_move();
+        self.packed.close_list();
         self
     }
 
-    /// Each move's result. A move that failed has a `Reply::Error`.
-    pub(super) fn send(&self, connection: &mut Connection) -> Result<Vec<Reply>> {
-        let end = Command::new(if self.unfinished { &[&0u32] } else { &[] });
-        let reply =
-            self.parts
-                .script()
-                .run(connection, &self.keys.layout(), &[&self.words, &end])?;
+    /// Ends one move, whose result is then to be had from the call's answers.
+    pub(crate) fn answer<T>(&mut self, read: fn(Reply) -> T) -> Answer<T> {
+        self.end();
+        let position = self.packed.len() - 1;
+        Answer { position, read }
+    }
+
+    pub(crate) fn send(&self, connection: &mut Connection) -> Result<Answers> {
+        let script = self.parts.script();
+        let packed = Command::new(&[&self.packed.bytes()]);
+        let reply = script.run(connection, &self.keys.layout(), &[&packed])?;
         let mut results = reply.into_items();
         for said in results.next().unwrap_or_default().into_texts() {
             self.store.complain(Error::new(
@@ -112,23 +161,41 @@ impl Moves<'_> {
                 format!("Redis said: {said}"),
             ));
         }
-        Ok(results.collect())
+        Ok(Answers(results.collect()))
     }
 
     /// Sends them with a token.
-    pub(super) fn apply_each(&self) -> Result<Vec<Reply>> {
+    pub(crate) fn answers(&self) -> Result<Answers> {
         self.store.with(|connection| self.send(connection))
     }
 
+    /// For moves that are all alike: each one's result, or a `Reply::Error` if it failed.
+    pub(crate) fn apply_each(&self) -> Result<Vec<Reply>> {
+        self.answers().map(|answers| answers.0)
+    }
+
     /// Like `apply_each`, but the first move that failed is an error. The others have still run.
-    pub(super) fn apply(&self) -> Result<Reply> {
+    pub(crate) fn apply(&self) -> Result<Reply> {
         let checked = self.apply_each()?.into_iter().map(Reply::checked);
         checked.collect::<Result<_>>().map(Reply::Array)
     }
 
     /// The result of a lone move.
-    pub(super) fn apply_one(&self) -> Result<Reply> {
+    pub(crate) fn apply_one(&self) -> Result<Reply> {
         let [result] = self.apply()?.into_parts();
         Ok(result)
+    }
+}
+
+impl Answers {
+    /// The error is the move's own. A move that a precondition kept from running reads as nil.
+    pub(crate) fn take<T>(&mut self, answer: Answer<T>) -> Result<T> {
+        let reply = self.0.get_mut(answer.position).map(mem::take);
+        reply.unwrap_or_default().checked().map(answer.read)
+    }
+
+    /// The errors of the moves whose results nobody has taken.
+    pub(crate) fn other_errors(self) -> impl Iterator<Item = Error> {
+        self.0.into_iter().filter_map(|reply| reply.checked().err())
     }
 }

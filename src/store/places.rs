@@ -36,32 +36,32 @@ impl Keys {
 
 impl Moves<'_> {
     /// Whatever puts a job in a queue does this too, since emptying a queue can take it off the list.
-    pub(super) fn list_queue(&mut self, queue: &str) -> &mut Self {
+    pub(crate) fn list_queue(&mut self, queue: &str) -> &mut Self {
         self.set_add(&self.keys.queues(), queue)
     }
 
     /// Adds jobs at the back of a queue.
-    pub(super) fn enqueue(&mut self, queue: &str, payloads: &[&str]) -> &mut Self {
+    pub(crate) fn enqueue(&mut self, queue: &str, payloads: &[&str]) -> &mut Self {
         let back = self.keys.peer().front().opposite();
         self.list_queue(queue);
         self.list_push(&self.keys.queue(queue), back, payloads)
     }
 
     /// Adds a job where it runs next.
-    pub(super) fn enqueue_first(&mut self, queue: &str, payload: &[u8]) -> &mut Self {
+    pub(crate) fn enqueue_first(&mut self, queue: &str, payload: &[u8]) -> &mut Self {
         let front = self.keys.peer().front();
         self.list_push(&self.keys.queue(queue), front, &[payload])
             .list_queue(queue)
     }
 
     /// Adds a job to a place other than a queue. Its payload must name its queue.
-    pub(super) fn place(&mut self, place: Place, payload: &str) -> &mut Self {
+    pub(crate) fn place(&mut self, place: Place, payload: &str) -> &mut Self {
         self.keys.peer().place(self, place, payload);
         self
     }
 
     /// Adds any bytes to the dead set.
-    pub(super) fn bury(&mut self, bytes: &[u8]) -> &mut Self {
+    pub(crate) fn bury(&mut self, bytes: &[u8]) -> &mut Self {
         let wrapped = self.keys.wrap_for_the_dead(bytes);
         let entry = wrapped.as_ref().map_or(bytes, String::as_bytes);
         self.make_room_for_the_dead();
@@ -70,14 +70,14 @@ impl Moves<'_> {
     }
 
     /// Moves a held job to the dead set, as it is.
-    pub(super) fn bury_held(&mut self, held: &str, id: &HeldId) -> &mut Self {
+    pub(crate) fn bury_held(&mut self, held: &str, id: &HeldId) -> &mut Self {
         self.make_room_for_the_dead();
         let died_at = self.next_death();
         self.move_held_to_sorted(held, id, &self.keys.dead(), died_at)
     }
 
     /// Moves a held job to the front of its queue, as it is.
-    pub(super) fn requeue_held(&mut self, held: &str, id: &HeldId) -> &mut Self {
+    pub(crate) fn requeue_held(&mut self, held: &str, id: &HeldId) -> &mut Self {
         let front = self.keys.peer().front();
         self.move_held_to_list(held, id, &self.keys.queue(&id.queue), front);
         self.list_queue(&id.queue)

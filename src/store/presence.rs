@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::tally::CLASSES_PER_CALL;
-use super::{HeldId, Holder, Keys, Moves, Queue, Store, Tally};
+use super::{Holder, Keys, Moves, Queue, Store, Tally};
+use crate::capabilities::Started;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::job::{Draft, Payload, Progress};
+use crate::job::{Draft, Payload};
 use crate::json::{Raw, Value};
 use crate::redis::{Reply, Word};
 use crate::{random, sys};
@@ -34,13 +35,13 @@ pub(crate) struct Busy<'a> {
     pub payload: &'a Payload,
     pub since: Moment,
     pub hides_args: bool,
-    /// Its id, and how far it has come, if it is kept and has said.
-    pub progress: Option<(&'a HeldId, Progress)>,
 }
 
 pub(crate) struct Beat<'a> {
     pub profile: &'a Profile,
     pub busy: &'a [Busy<'a>],
+    /// Those of the running jobs that a capability follows.
+    pub started: &'a [Started<'a>],
     pub quiet: bool,
     pub stopping: bool,
     pub round_trip: Duration,
@@ -171,14 +172,7 @@ impl Store {
             .read_sorted_first(&self.keys.leases());
         moves.read_time();
         moves.show(&holder.identity, beat).end();
-        for job in beat.busy {
-            if let Some((id, progress)) = job.progress {
-                moves
-                    .require_held(&holder.held, id)
-                    .status_progressed(job.payload.jid(), progress)
-                    .end();
-            }
-        }
+        moves.record_starts(&holder.held, beat.started).end();
         let (tallies, more) = beat
             .tallies
             .split_at(beat.tallies.len().min(CLASSES_PER_CALL));
@@ -233,7 +227,9 @@ impl Store {
     /// A worker's last word. If it still holds jobs, its lease ends now so that others take them.
     pub(crate) fn retire(&self, holder: &Holder, tallies: &[(String, Tally)]) -> Result<()> {
         let mut moves = self.moves();
-        moves.unlock(&self.keys.promoter(), &holder.identity);
+        let promoter = self.keys.promoter();
+        moves.require_value(&promoter, &holder.identity);
+        moves.delete(&[&promoter]).end();
         moves
             .end_lease(&holder.identity)
             .forget(&holder.identity)

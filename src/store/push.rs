@@ -1,55 +1,38 @@
 //! Adding jobs.
 
-use super::status::Kept;
-use super::{Moves, Store, naming_key};
+use super::{Answer, Answers, Moves, Packed, Part, Store, lua, naming_key};
+use crate::capabilities::{self, Capability};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Entry, Opening, Place, Until, field};
+use crate::job::{Entry, Place};
 use crate::redis::{Command, Reply};
 
+pub(crate) static ADD: Part = Part {
+    needs: &[],
+    source: lua!("lua/add.lua"),
+};
+
+/// The handle to what became of a push.
+pub(crate) struct Pushing {
+    is_refused: Answer<bool>,
+    duplicates: Answer<Reply>,
+    jobs: usize,
+}
+
 impl Store {
-    /// Adds the jobs, and the batch that they belong to, all of them or none. For each job the
-    /// result is `None`, or the jid of the job that it duplicates.
-    pub(crate) fn push(
-        &self,
-        entries: &[Entry],
-        batch: Option<&Opening>,
-        replicas: u32,
-    ) -> Result<Vec<Option<String>>> {
-        let runs = || entries.chunk_by(can_share_a_move);
-        let is_bare_bulk = entries.len() > 1 && runs().count() == 1 && !entries[0].payload.marked;
-        if is_bare_bulk && batch.is_none() && replicas == 0 {
-            return self.push_bare(entries).map(|()| vec![None; entries.len()]);
+    /// Adds all of the jobs or none. For each the result is `None`, or the jid of the job that it
+    /// duplicates.
+    pub(crate) fn push(&self, jobs: &[Entry], replicas: u32) -> Result<Vec<Option<String>>> {
+        let is_bare = |job: &Entry| !job.payload.marked && go_to_one_queue(job, &jobs[0]);
+        if jobs.len() > 1 && replicas == 0 && jobs.iter().all(is_bare) {
+            return self.push_bare(jobs).map(|()| vec![None; jobs.len()]);
         }
         let mut moves = self.adding_moves();
-        moves.check_places(entries, batch.is_none());
-        if let Some(batch) = batch {
-            moves.open_batch(batch);
+        moves.check_places(jobs);
+        for capability in capabilities::ALL {
+            capability.check_push(&mut moves, jobs);
         }
-        moves.end();
-        for run in runs() {
-            moves.add(run).end();
-        }
-        if let Some(batch) = batch {
-            moves.conclude(&self.keys.batch(&batch.id)).end();
-        }
-
-        let mut results =
-            self.replicated(&moves, replicas)?
-                .into_iter()
-                .map(|result| match result {
-                    Reply::Integer(0) => {
-                        Err(Error::invalid("its batch does not exist, or has expired"))
-                    }
-                    result => result.checked(),
-                });
-        results.next().transpose()?;
-        let mut duplicates = Vec::with_capacity(entries.len());
-        for (run, result) in runs().zip(&mut results) {
-            let result = result?;
-            let duplicate = (result != Reply::Nil).then(|| result.text().to_owned());
-            duplicates.extend(std::iter::repeat_n(duplicate, run.len()));
-        }
-        results.next().transpose().map(|_| duplicates)
+        let pushing = moves.push(jobs);
+        self.finish_push(&moves, pushing, replicas)
     }
 
     /// Many jobs that only go into one queue need no script, which would triple what they cost
@@ -72,19 +55,40 @@ impl Store {
         })
     }
 
-    fn replicated(&self, moves: &Moves, replicas: u32) -> Result<Vec<Reply>> {
+    pub(crate) fn finish_push(
+        &self,
+        moves: &Moves,
+        pushing: Pushing,
+        replicas: u32,
+    ) -> Result<Vec<Option<String>>> {
+        let mut answers = self.replicated(moves, replicas)?;
+        if answers.take(pushing.is_refused)? {
+            return Err(Error::invalid("its batch does not exist, or has expired"));
+        }
+        let mut originals = vec![None; pushing.jobs];
+        for found in answers.take(pushing.duplicates)?.into_items() {
+            let [number, jid] = found.into_parts();
+            if let Some(original) = originals.get_mut(number.integer() as usize - 1) {
+                *original = Some(jid.text().to_owned());
+            }
+        }
+        answers.other_errors().next().map_or(Ok(originals), Err)
+    }
+
+    /// Sends the moves, and waits until so many replicas have them.
+    pub(crate) fn replicated(&self, moves: &Moves, replicas: u32) -> Result<Answers> {
         let patience = (self.server.timeout.as_millis() as u64 / 2).max(1);
         let unconfirmed = |problem| Error::new(ErrorKind::Unconfirmed, problem);
         self.with(|connection| {
-            let results = moves.send(connection)?;
+            let answers = moves.send(connection)?;
             if replicas == 0 {
-                return Ok(results);
+                return Ok(answers);
             }
             match connection
                 .call(&[&"WAIT", &replicas, &patience])
                 .map(|copies| copies.integer())
             {
-                Ok(copies) if copies >= replicas.into() => Ok(results),
+                Ok(copies) if copies >= replicas.into() => Ok(answers),
                 Ok(copies) => Err(unconfirmed(format!(
                     "only {copies} of {replicas} replicas confirmed it"
                 ))),
@@ -94,104 +98,83 @@ impl Store {
     }
 }
 
-fn can_share_a_move(a: &Entry, b: &Entry) -> bool {
-    let is_plain = |entry: &Entry| {
-        let has_steps_of_its_own =
-            entry.payload.has(field::ORDER) || entry.payload.has(field::KEEP);
-        entry.at.is_none() && entry.lock_for.is_none() && !has_steps_of_its_own
-    };
-    is_plain(a) && is_plain(b) && go_to_one_place(a, b)
+fn go_to_one_queue(a: &Entry, b: &Entry) -> bool {
+    a.at.is_none() && b.at.is_none() && a.queue == b.queue
 }
 
-fn go_to_one_place(a: &Entry, b: &Entry) -> bool {
-    let same_batch = || a.payload.string(field::BATCH) == b.payload.string(field::BATCH);
-    a.queue == b.queue && a.at.is_some() == b.at.is_some() && same_batch()
+/// Whether a capability may have to hear of one of them.
+fn any_marked(jobs: &[Entry]) -> bool {
+    jobs.iter().any(|job| job.payload.has_a_mark())
 }
 
 impl Moves<'_> {
-    /// Starts a precondition that fails on a key of the wrong type, and with `batches` ends with 0
-    /// if a job's batch is missing.
-    pub(super) fn check_places(&mut self, entries: &[Entry], batches: bool) {
-        let keys = self.keys;
-        self.precondition();
-        for job in entries.chunk_by(go_to_one_place).map(|run| &run[0]) {
-            if job.at.is_none() {
-                self.expect_set(&keys.queues());
-            }
-            self.expect_place(job);
-            if batches && let Some(id) = job.payload.string(field::BATCH) {
-                self.require_key(&keys.batch(&id));
-            }
+    /// Ends the move under way, which is the push's precondition, and adds the jobs in the next.
+    pub(crate) fn push(&mut self, jobs: &[Entry]) -> Pushing {
+        let is_refused = self.answer(|reply| reply != Reply::Nil);
+        self.add(jobs);
+        Pushing {
+            is_refused,
+            duplicates: self.read_duplicates(jobs).answer(|reply| reply),
+            jobs: jobs.len(),
         }
     }
 
-    /// Adds jobs in the middle of an ack, all of them or none. A duplicate is passed over.
-    pub(super) fn add_follow_ups(&mut self, entries: &[Entry]) -> &mut Self {
-        if entries.len() > 1 {
-            for run in entries.chunk_by(go_to_one_place) {
-                self.expect_place(&run[0]);
-            }
+    /// For the jobs that were just added. The result is the number and the original's jid of each
+    /// duplicate, or nil.
+    pub(crate) fn read_duplicates(&mut self, jobs: &[Entry]) -> &mut Self {
+        match any_marked(jobs) {
+            true => self.step(&[&"read_duplicates"]),
+            false => self,
         }
-        for run in entries.chunk_by(can_share_a_move) {
-            self.optional(|moves| moves.add(run));
+    }
+
+    /// Starts the precondition of a push.
+    pub(crate) fn check_places(&mut self, jobs: &[Entry]) -> &mut Self {
+        self.precondition().expect_places(jobs);
+        if jobs.iter().any(|job| job.at.is_none()) {
+            self.expect_set(&self.keys.queues());
         }
         self
     }
 
-    fn expect_place(&mut self, job: &Entry) -> &mut Self {
+    /// Fails if one of the jobs is bound for a key of the wrong type.
+    pub(crate) fn expect_places(&mut self, jobs: &[Entry]) -> &mut Self {
         let keys = self.keys;
-        match job.at {
-            None => self.expect_list(&keys.queue(&job.queue)),
-            Some(_) => self.expect_sorted_set(&keys.peer().due_sets(keys)[0]),
+        let go_together = |a: &Entry, b: &Entry| go_to_one_queue(a, b) || a.at.and(b.at).is_some();
+        for job in jobs.chunk_by(go_together).map(|run| &run[0]) {
+            match job.at {
+                None => self.expect_list(&keys.queue(&job.queue)),
+                Some(_) => self.expect_sorted_set(&keys.peer().due_sets(keys)[0]),
+            };
         }
+        self
     }
 
-    /// Adds one job, or several that `can_share_a_move`. The move ends with a jid if that job has
-    /// the unique lock.
-    pub(super) fn add(&mut self, run: &[Entry]) -> &mut Self {
-        let Some(first) = run.first() else {
-            return self;
-        };
-        let job = &first.payload;
-        let batch = job.string(field::BATCH).map(|id| self.keys.batch(&id));
-        let lock = job
-            .lock()
-            .zip(first.lock_for)
-            .map(|(lock, ttl)| (self.keys.lock(&lock.name), lock.until, ttl));
-        if let Some(name) = &first.released_lock {
-            self.unless_taken(&self.keys.lock(name));
+    /// Adds the jobs that are no duplicates. It does not end the move.
+    pub(crate) fn add(&mut self, jobs: &[Entry]) -> &mut Self {
+        if any_marked(jobs) {
+            return self.add_with(jobs, &capabilities::ALL);
         }
-        match &lock {
-            Some((lock, Until::Replaced, ttl)) => {
-                self.unless_replaced(lock, *ttl, first, batch.as_deref())
-            }
-            Some((lock, ..)) => self.unless_locked(lock, batch.as_deref()),
-            None => self,
-        };
+        for run in jobs.chunk_by(go_to_one_queue) {
+            let payloads = Vec::from_iter(run.iter().map(|job| job.payload.text()));
+            match run[0].at {
+                Some(at) => self.place(Place::Schedule(at), payloads[0]),
+                None => self.enqueue(&run[0].queue, &payloads),
+            };
+        }
+        self
+    }
 
-        let payloads: Vec<_> = run.iter().map(|entry| entry.payload.text()).collect();
-        match (job.order(), first.at) {
-            (Some(order), _) => self.add_in_order(&order.key, first),
-            (None, Some(at)) => self.place(Place::Schedule(at), job.text()),
-            (None, None) => self.enqueue(&first.queue, &payloads),
-        };
-
-        match &lock {
-            Some((lock, Until::Replaced, ttl)) => {
-                self.set_for(lock, &[job.jid(), job.text()].join("\n"), *ttl)
-            }
-            Some((lock, _, ttl)) => self.set_for(lock, &job.jid(), *ttl),
-            None => self,
-        };
-        if let Some(span) = job.keep() {
-            self.status_pushed(first, &Kept::new(job, span));
+    pub(crate) fn add_with(&mut self, jobs: &[Entry], told: &[&dyn Capability]) -> &mut Self {
+        let mut rows = Packed::new();
+        for (number, Entry { payload, queue, at }) in (1..).zip(jobs) {
+            let due = at.map(|time| time.to_string()).unwrap_or_default();
+            rows.row(number, &[&&**queue, &due, &payload.jid(), &payload.text()]);
         }
-        let jids: Vec<_> = run.iter().map(|entry| entry.payload.jid()).collect();
-        match (&batch, &lock) {
-            // The payload that replaces this one may name no batch, or another.
-            (Some(batch), Some((_, Until::Replaced, _))) => self.stand_in(batch, job.jid()),
-            (Some(batch), _) => self.join(batch, &jids),
-            (None, _) => self,
+        self.bulk_step(&ADD, &[&"begin_adding"], &rows);
+        for capability in told {
+            capability.pushed(self, jobs);
         }
+        self.step(&[&"place_added"])
     }
 }

@@ -97,7 +97,7 @@ impl Store {
                     let problem =
                         "a recovered job goes to the dead set: it is over the limit of 16 MiB";
                     self.complain(Error::invalid(problem));
-                    moves.bury_held(&held, id).end_unrun(oversized.as_bytes());
+                    moves.bury_held(&held, id).died_unrun(oversized.as_bytes());
                 }
                 // The worker that fetches it will say what is wrong with it.
                 Err(_) => {
@@ -134,7 +134,7 @@ impl Store {
         moves
             .require_lapsed(worker)
             .bury_held(&held, id)
-            .end_unrun(payload.bytes());
+            .died_unrun(payload.bytes());
         moves.apply().map(drop)
     }
 }

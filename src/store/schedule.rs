@@ -175,6 +175,6 @@ impl Moves<'_> {
         peer.require_due(self, source, payload);
         self.bury(payload);
         peer.remove_due(self, source, payload);
-        self.end_unrun(payload);
+        self.died_unrun(payload);
     }
 }

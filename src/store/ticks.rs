@@ -33,15 +33,18 @@ impl Store {
     pub(crate) fn tick(&self, name: &str, at: Moment, job: &Entry) -> Result<Fired> {
         let mut moves = self.adding_moves();
         let jobs = std::slice::from_ref(job);
-        moves.check_places(jobs, false);
+        moves.check_places(jobs).end();
         moves
             .raise(&self.keys.ticks(), name, &at.seconds())
-            .add(jobs);
+            .add(jobs)
+            .read_duplicates(jobs);
         Ok(
             match moves.apply_each()?.pop().unwrap_or_default().checked() {
                 Ok(Reply::Integer(0)) => Fired::Already,
-                Ok(Reply::Nil) => Fired::Pushed(job.payload.jid().to_owned()),
-                Ok(holder) => Fired::Skipped(holder.text().to_owned()),
+                Ok(duplicates) => match duplicates.into_items().next().map(Reply::into_parts) {
+                    Some([_, original]) => Fired::Skipped(original.text().to_owned()),
+                    None => Fired::Pushed(job.payload.jid().to_owned()),
+                },
                 Err(error) => Fired::Failed(error),
             },
         )

@@ -76,12 +76,7 @@ impl Watch {
     ) -> Result<Survey> {
         let keys = &store.keys;
         // On a Cluster, the layout's leaving this node says that the slot has moved.
-        let mut exists = Command::new(&[
-            &"EXISTS",
-            &keys.layout(),
-            &keys.limits(),
-            &keys.released_lines(),
-        ]);
+        let mut exists = Command::new(&[&"EXISTS", &keys.layout(), &keys.limits()]);
         for set in keys.peer().due_sets(keys) {
             exists.extend(&[&set]);
         }

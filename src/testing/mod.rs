@@ -27,12 +27,9 @@
 //! worker either, so no start-up, quiet or shutdown hook runs, and `Admin` cannot use the client.
 //! For those, a [`Server`] is a real Redis of the test's own.
 
-mod batches;
-mod locks;
+mod client;
 mod memory;
-mod orders;
 mod server;
-mod statuses;
 mod views;
 
 use std::fmt;
@@ -43,12 +40,14 @@ use std::time::Duration;
 pub use server::Server;
 pub use views::{Ending, Enqueued, Ran};
 
+use crate::capabilities::{Acked, Fate, Started};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, Result};
 use crate::handler::{Context, Handlers, Host, Outcome, Reason, Registry};
 use crate::job::{Disposition, Entry, Options, Payload, Place, Progress, Request};
 use crate::json::{Raw, Value};
 use crate::log::{LogLevel, Subject};
+use crate::store::HeldId;
 use crate::sync::lock;
 use memory::Memory;
 
@@ -100,6 +99,7 @@ impl<S: Send + Sync + 'static> Harness<S> {
     /// the order they arrived.
     pub fn enqueued(&self) -> Vec<Enqueued> {
         lock(&self.memory)
+            .world
             .jobs
             .iter()
             .map(|entry| self.view(entry.clone()))
@@ -147,27 +147,36 @@ impl<S: Send + Sync + 'static> Harness<S> {
         let host = Inline {
             registry: &self.registry,
             memory: &self.memory,
-            jid: entry.payload.jid(),
+            job: &entry,
             progress: Mutex::default(),
         };
         let cx = Context::new(&entry.payload, &entry.queue, options, &self.client, &host);
-        lock(&self.memory).started(&entry, options.keep);
-        let outcome = Outcome::expired(&cx).unwrap_or_else(|| self.registry.execute(&cx));
+        let outcome = Outcome::expired(&cx).unwrap_or_else(|| {
+            host.record_start(None);
+            self.registry.execute(&cx)
+        });
         let mut effects = cx.take_effects().unwrap_or_default();
         effects.keep_those_of(&outcome.disposition);
-        let result = effects.result.as_deref().map(Raw::trusted);
-        let progress = *lock(&host.progress);
-        let ran = Ran {
-            job: self.view(entry),
-            ending: ending_of(&outcome.disposition),
-            failure: outcome.failure,
-            result: result.map(Raw::to_value),
-            progress,
+        effects.failure = outcome.failure;
+
+        let (fate, ending) = (
+            Fate::after(&outcome.disposition),
+            ending_of(&outcome.disposition),
+        );
+        let ack = Acked {
+            effects: Some(&effects),
+            ..Acked::new(1, &entry.payload, &entry.queue, fate)
         };
-        let moved = in_next_place(outcome.disposition);
         let now = self.client.store().clock.now();
-        lock(&self.memory).ack(&ran, moved, &effects.follow_ups, now);
-        ran
+        lock(&self.memory).ack(&ack, in_next_place(outcome.disposition), now);
+        let progress = *lock(&host.progress);
+        Ran {
+            job: self.view(entry),
+            ending,
+            result: effects.result.map(|json| Raw::trusted(&json).to_value()),
+            failure: effects.failure,
+            progress,
+        }
     }
 
     fn view(&self, entry: Entry) -> Enqueued {
@@ -206,7 +215,7 @@ fn in_next_place(disposition: Disposition) -> Option<Entry> {
 impl<S> fmt::Debug for Harness<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Harness")
-            .field("enqueued", &lock(&self.memory).jobs)
+            .field("enqueued", &lock(&self.memory).world.jobs)
             .finish_non_exhaustive()
     }
 }
@@ -215,8 +224,22 @@ impl<S> fmt::Debug for Harness<S> {
 struct Inline<'a> {
     registry: &'a Registry,
     memory: &'a Mutex<Memory>,
-    jid: &'a str,
+    job: &'a Entry,
     progress: Mutex<Option<Progress>>,
+}
+
+impl Inline<'_> {
+    fn record_start(&self, progress: Option<Progress>) {
+        let id = HeldId {
+            number: 0,
+            queue: self.job.queue.as_ref().into(),
+        };
+        lock(self.memory).started(&Started {
+            id: &id,
+            job: &self.job.payload,
+            progress,
+        });
+    }
 }
 
 impl Host for Inline<'_> {
@@ -230,7 +253,7 @@ impl Host for Inline<'_> {
 
     fn progress(&self, progress: Progress) {
         *lock(&self.progress) = Some(progress);
-        lock(self.memory).statuses.progressed(self.jid, progress);
+        self.record_start(Some(progress));
     }
 
     fn options_of(&self, class: &str) -> Options {

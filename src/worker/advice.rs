@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use super::Shared;
+use crate::capabilities::{batches, order};
 use crate::job::{Options, Payload, field};
 use crate::sync::lock;
 
@@ -20,14 +21,14 @@ impl Shared {
         for missing in options.missing_paths(job.args()) {
             self.advise_once(job, missing.path, &missing);
         }
-        if options.order.is_some() && !job.has(field::ORDER) {
+        if options.order.is_some() && !job.has(order::FIELD) {
             let problem = "it was pushed without its order, as by Ruby, and so runs in no order";
-            self.advise_once(job, field::ORDER, &problem);
+            self.advise_once(job, order::FIELD, &problem);
         }
     }
 
     pub(super) fn advise_on_forward(&self, job: &Payload) {
-        if job.has(field::ORDER) || job.has(field::BATCH) {
+        if job.has(order::FIELD) || job.has(batches::FIELD) {
             let problem = "it is forwarded, but its order or batch goes on only if a stdq worker runs it there";
             self.advise_once(job, field::FORWARDS, &problem);
         }

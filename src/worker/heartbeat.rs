@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::state::Running;
 use super::{BackgroundTask, Mode, Shared};
+use crate::capabilities::Start;
 use crate::clock::Seconds;
 use crate::error::{ErrorKind, Result};
 use crate::handler::Reason;
@@ -80,13 +81,16 @@ impl Heartbeat {
                 payload: &job.payload,
                 since: store.clock.now().before(sent - *since),
                 hides_args: shared.options(job).hides_args || job.payload.has(field::HIDDEN),
-                progress: job.progress().map(|progress| (&job.id, progress)),
             }));
         }
+        let running = processors.iter().flatten().map(|running| &running.job);
+        let followed = running.filter(|job| job.start != Start::Unrecorded);
+        let started = Vec::from_iter(followed.map(|job| job.started()));
         let tallies = mem::take(&mut self.unsent);
         let beat = Beat {
             profile: &shared.profile,
             busy: &busy,
+            started: &started,
             quiet: mode >= Mode::Quiet,
             stopping: mode == Mode::Stopping,
             round_trip: self.round_trip,

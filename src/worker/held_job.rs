@@ -1,12 +1,14 @@
 //! A job that this worker holds.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use crate::capabilities::limits::Slots;
+use crate::capabilities::{self, Start, Started};
 use crate::handler::{Reason, Remark, Seat, SeatNeed};
-use crate::job::{Disposition, Payload, Progress, field};
-use crate::store::{Ack, HeldId, Holdings, JobClaim};
+use crate::job::{Disposition, Options, Payload, Progress};
+use crate::store::{Ack, HeldId, JobClaim};
 use crate::sync::lock;
 
 pub(super) struct HeldJob {
@@ -14,7 +16,10 @@ pub(super) struct HeldJob {
     pub payload: Payload,
     /// Its place among the registry's handlers, if it has one.
     pub handler: Option<usize>,
-    pub holdings: Option<Arc<Holdings>>,
+    /// Whether a capability has to hear of its ack.
+    pub has_a_mark: bool,
+    pub start: Start,
+    pub slots: Slots,
     /// What Redis must still grant or record before it starts.
     pub claim: Option<Box<JobClaim>>,
     pub seat_need: Option<SeatNeed>,
@@ -28,7 +33,6 @@ pub(super) struct HeldJob {
     /// Whether its handler leaves by itself when a shutdown's time is up.
     pub heeds_deadline: AtomicBool,
     has_saved_cursor: AtomicBool,
-    /// Only for a job that is kept.
     progress: Mutex<Option<Progress>>,
 }
 
@@ -36,9 +40,11 @@ impl HeldJob {
     pub(super) fn new(id: HeldId, payload: Payload, start_by: Instant) -> Self {
         Self {
             id,
+            has_a_mark: payload.has_a_mark(),
+            start: capabilities::start_of(&payload),
             payload,
             handler: None,
-            holdings: None,
+            slots: Slots::default(),
             claim: None,
             seat_need: None,
             seat: None,
@@ -92,12 +98,8 @@ impl HeldJob {
         self.has_saved_cursor.store(true, Relaxed);
     }
 
-    pub(super) fn is_kept(&self) -> bool {
-        self.holdings.as_deref().is_some_and(Holdings::is_kept)
-    }
-
     pub(super) fn set_progress(&self, progress: Progress) {
-        if self.is_kept() {
+        if self.has_a_mark {
             *lock(&self.progress) = Some(progress);
         }
     }
@@ -106,31 +108,38 @@ impl HeldJob {
         *lock(&self.progress)
     }
 
-    pub(super) fn ack_unstarted(&self, disposition: Disposition) -> Ack {
-        Ack {
-            id: self.id.clone(),
-            disposition,
-            holdings: self.holdings.clone(),
-            has_started: false,
-            effects: None,
+    pub(super) fn started(&self) -> Started<'_> {
+        Started {
+            id: &self.id,
+            job: &self.payload,
+            progress: self.progress(),
         }
     }
 
-    pub(super) fn ack(&self, mut disposition: Disposition) -> Ack {
+    pub(super) fn ack_unstarted(&self, disposition: Disposition) -> Ack {
+        let is_of_interest = self.has_a_mark || disposition == Disposition::Expired;
+        Ack {
+            job: is_of_interest.then(|| Box::new(self.payload.clone())),
+            slots: self.slots.clone(),
+            ..Ack::unread(self.id.clone(), disposition)
+        }
+    }
+
+    /// The ack gets its job from `WorkerState::finish`, which need not copy it.
+    pub(super) fn ack(&self, mut disposition: Disposition, options: &Options) -> Ack {
         if self.has_remark(Remark::NeverStarted) {
             return self.ack_unstarted(disposition);
         }
-        // Once started, it must no longer expire. Saving a cursor has seen to that already.
-        if disposition == Disposition::Requeue
-            && self.payload.can_expire()
-            && !self.has_saved_cursor.load(Relaxed)
-        {
-            disposition =
-                Disposition::RequeueAs(self.payload.edit().remove(&[field::EXPIRES_AT]).finish());
+        // Saving a cursor has written that it started already.
+        if disposition == Disposition::Requeue && !self.has_saved_cursor.load(Relaxed) {
+            let mut draft = self.payload.edit();
+            if capabilities::once_started(&self.payload, options, &mut draft) {
+                disposition = Disposition::RequeueAs(draft.finish());
+            }
         }
         Ack {
-            has_started: true,
-            ..self.ack_unstarted(disposition)
+            slots: self.slots.used(),
+            ..Ack::unread(self.id.clone(), disposition)
         }
     }
 }
@@ -152,7 +161,8 @@ impl HeldJob {
             id: job.id.clone(),
             shape: Some("shape".into()),
             rank: Default::default(),
-            holdings: None,
+            slots: Slots::default(),
+            is_recorded: false,
             rewritten: None,
         }));
         job

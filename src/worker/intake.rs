@@ -8,9 +8,11 @@ use super::Shared;
 use super::held_job::HeldJob;
 use super::run::Run;
 use super::state::Arrival;
+use crate::capabilities::limits::ClaimResult;
+use crate::capabilities::{Start, results};
 use crate::clock::Moment;
 use crate::job::{Disposition, Payload, Place};
-use crate::store::{Ack, ClaimResult, Fetched, HeldId, Holdings, JobClaim};
+use crate::store::{Ack, Fetched, HeldId, JobClaim};
 
 /// How long a job is put off when a key of its limit has the wrong type.
 const AFTER_A_FAILED_CLAIM: Duration = Duration::from_secs(5);
@@ -21,7 +23,8 @@ impl Shared {
             Ok(payload) => payload,
             Err(disposition) => return Arrival::Acked(Ack::unread(fetched.id, disposition)),
         };
-        let mut job = HeldJob::new(fetched.id, payload, start_by);
+        let keep = self.registry.options(payload.class()).keep;
+        let mut job = HeldJob::new(fetched.id, results::kept(payload, keep), start_by);
         job.handler = self.registry.position(job.payload.class());
         job.seat_need = job
             .handler
@@ -30,15 +33,12 @@ impl Shared {
         let shape = self.shapes.of(job.handler, &job.payload);
         let options = self.options(&job);
         self.advise_on(&job.payload, options);
-        job.holdings =
-            Holdings::in_worker(&job.payload, &shape.applied_to(&job.payload), options.keep)
-                .map(Arc::new);
+        job.slots = shape.slots_for(&job.payload);
 
-        let limits = job.holdings.iter().flat_map(|holdings| holdings.limits());
         let has_slots = fetched.line.is_some();
         if fetched
             .line
-            .is_some_and(|line| !shape.waits_in(&line, limits))
+            .is_some_and(|line| !shape.waits_in(&line, &job.slots))
         {
             // It was handed the slots of limits that are not its own here, so it claims anew.
             return Arrival::Acked(job.ack_unstarted(Disposition::Requeue));
@@ -99,16 +99,17 @@ impl Shared {
 
     /// `None` for the usual job, whose start Redis need not hear of.
     fn claim_for(&self, job: &HeldJob, shape: Option<Arc<str>>) -> Option<Box<JobClaim>> {
-        let holdings = job.holdings.as_ref()?;
         let is_suspect = job.payload.is_suspect();
-        if shape.is_none() && !is_suspect && !holdings.changes_at_start() {
+        let is_recorded = is_suspect || job.start == Start::First;
+        if shape.is_none() && !is_recorded {
             return None;
         }
         Some(Box::new(JobClaim {
             id: job.id.clone(),
             rank: self.rank(job),
             shape,
-            holdings: Some(holdings.clone()),
+            slots: job.slots.clone(),
+            is_recorded,
             rewritten: is_suspect.then(|| Run::new(self, job).held_draft().finish()),
         }))
     }

@@ -14,7 +14,6 @@ mod queues;
 mod recovery;
 mod run;
 mod scheduler;
-mod shapes;
 mod shared;
 mod shutdown;
 mod signals;

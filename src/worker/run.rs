@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::Shared;
 use super::held_job::HeldJob;
 use super::state::{Counted, Finished};
+use crate::capabilities;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Context, Host, Outcome, Reason, Remark, Seat};
 use crate::job::{
@@ -36,11 +37,8 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn ack_if_expired(&self) -> Option<Ack> {
-        if !self
-            .job
-            .payload
-            .has_expired(&|| self.shared.store().clock.now())
-        {
+        let now = &|| self.shared.store().clock.now();
+        if !capabilities::is_too_late(&self.job.payload, self.shared.options(self.job), now) {
             return None;
         }
         let expired = Outcome::expired(&self.context())?;
@@ -53,11 +51,10 @@ impl<'a> Run<'a> {
         self.finished(&cx, Outcome::lost_thread(&cx))
     }
 
-    /// The payload to keep in Redis while the job runs. It can no longer expire, and a suspect's
-    /// says who started it.
+    /// The payload to keep in Redis while the job runs. A suspect's says who started it.
     pub(super) fn held_draft(&self) -> Draft<'_> {
         let mut draft = self.job.payload.edit();
-        draft.remove(&[field::EXPIRES_AT]);
+        capabilities::once_started(&self.job.payload, self.shared.options(self.job), &mut draft);
         if self.job.payload.is_suspect() {
             draft.set(field::STARTED_BY, &self.shared.identity());
         }
@@ -96,7 +93,9 @@ impl<'a> Run<'a> {
             elapsed: outcome.elapsed,
             ending: ending(&outcome),
         });
-        let mut ack = self.job.ack(self.within_size(outcome.disposition));
+        let mut ack = self
+            .job
+            .ack(self.within_size(outcome.disposition), cx.options);
         ack.effects = self.effects(cx, &ack.disposition, outcome.failure);
         Finished { ack, counted }
     }
@@ -122,9 +121,10 @@ impl<'a> Run<'a> {
         {
             effects.get_or_insert_default().follow_ups.push(alert);
         }
-        if self.job.is_kept() {
+        let progress = self.job.has_a_mark.then(|| self.job.progress()).flatten();
+        if self.job.has_a_mark && (progress.is_some() || failure.is_some()) {
             let effects = effects.get_or_insert_default();
-            effects.progress = self.job.progress();
+            effects.progress = progress;
             effects.failure = failure;
         }
         effects

@@ -17,8 +17,6 @@ const BETWEEN_REVIEWS: Duration = Duration::from_millis(250);
 pub(super) struct Scheduler {
     promote: Instant,
     review: Instant,
-    requeue_released: Instant,
-    has_found_released_lines: bool,
 }
 
 impl BackgroundTask for Scheduler {
@@ -40,8 +38,6 @@ impl Scheduler {
         Self {
             promote: now,
             review: now,
-            requeue_released: now,
-            has_found_released_lines: false,
         }
     }
 
@@ -73,27 +69,9 @@ impl Scheduler {
         let Some(pause) = store.review_limits()? else {
             return Ok(Duration::MAX);
         };
-        self.requeue_released(shared)?;
         if pause.is_zero() {
             self.review = Instant::now();
         }
         Ok(pause)
-    }
-
-    /// Takes over the jobs that workers of the first release left waiting for a limit.
-    fn requeue_released(&mut self, shared: &Shared) -> Result<()> {
-        let started = Instant::now();
-        let queues = shared.state().queues.served();
-        if started < self.requeue_released || queues.is_empty() {
-            return Ok(());
-        }
-        if !self.has_found_released_lines {
-            shared.store().find_released_lines()?;
-            self.has_found_released_lines = true;
-        }
-        shared.store().requeue_released(&queues)?;
-        // A long line of other queues' jobs is read each time, which must not keep Redis busy.
-        self.requeue_released = Instant::now() + Duration::from_secs(1).max(started.elapsed() * 20);
-        Ok(())
     }
 }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use super::advice::Advice;
 use super::held_job::HeldJob;
 use super::outage_log::OutageLog;
-use super::shapes::Shapes;
 use super::shutdown::Ending;
 use super::state::WorkerState;
 use super::supervisor::{Report, Reports};
 use super::task::Wakeups;
 use super::{Mode, Settings, queues};
+use crate::capabilities::limits::Shapes;
 use crate::client::Client;
 use crate::error::Error;
 use crate::handler::{Event, Reason, Registry};
@@ -73,7 +73,7 @@ impl Shared {
         let identity = profile.new_identity(&store.keys);
         Self {
             holder: Holder::new(&store.keys, identity, settings.lease, settings.dead_limits),
-            shapes: Shapes::new(&registry),
+            shapes: Shapes::new(&mut registry.handlers.iter().map(|it| (it.class, &it.options))),
             outage_log: OutageLog::default(),
             advice: Advice::default(),
             state: Mutex::new(WorkerState::new(&settings)),

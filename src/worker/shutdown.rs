@@ -75,7 +75,9 @@ impl Supervisor {
         }
         for index in 0..shared.settings.concurrency {
             if let Some(running) = &state.jobs.by_processor()[index] {
-                let ack = running.job.ack(Disposition::Requeue);
+                let ack = running
+                    .job
+                    .ack(Disposition::Requeue, shared.options(&running.job));
                 state.finish(index, Finished { ack, counted: None }, Instant::now());
             }
         }

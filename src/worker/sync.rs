@@ -7,9 +7,10 @@ use super::Shared;
 use super::shared::State;
 use super::state::{PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
 use super::task::catching_panics;
-use crate::error::Result;
+use crate::capabilities::limits::Limits;
+use crate::error::{ErrorKind, Result};
 use crate::job::Disposition;
-use crate::store::{Ack, Limits, SyncReply, SyncRequest, Token, Unrecorded};
+use crate::store::{Ack, SyncReply, SyncRequest, Token, Unrecorded};
 
 /// How many more of a queue's waitlists a sync reads at once than the worker has threads.
 const EXTRA_LOOKS: usize = 16;
@@ -63,8 +64,12 @@ impl Shared {
     /// Finds out what this worker holds, after a sync whose effect is unknown.
     pub(super) fn reconcile<'a>(&'a self, mut state: State<'a>) -> State<'a> {
         let epoch = state.link.next_epoch();
+        let is_first = !state.link.has_reconciled();
         drop(state);
         let held = catching_panics("a call to Redis", || {
+            if is_first {
+                self.upgrade()?;
+            }
             self.store().reconcile(&self.holder, epoch)
         });
         self.outage_log.note(&self.log, held.as_ref().err());
@@ -77,17 +82,28 @@ impl Shared {
         state
     }
 
+    /// What Redis refuses stays where it is, and must not keep the worker from its other jobs.
+    fn upgrade(&self) -> Result<()> {
+        match self.store().upgrade() {
+            Err(error) if error.kind() == ErrorKind::Refused => self.store().complain(error),
+            outcome => drop(outcome?),
+        }
+        Ok(())
+    }
+
     /// Makes the call. It leaves in the plan only what is still to be dealt with.
     fn exchange(&self, mut token: Token, plan: &mut SyncPlan) -> Result<Exchange> {
         let claims: Vec<_> = plan
             .claims
             .jobs
             .iter()
-            .filter_map(|job| job.claim.as_deref())
+            .filter_map(|job| Some((job.claim.as_deref()?, &job.payload)))
             .collect();
+        let started = Vec::from_iter(plan.started.iter().map(|job| job.started()));
         let request = SyncRequest {
             epoch: plan.epoch,
             acks: &plan.buffers.acks,
+            started: &started,
             claims: &claims,
             starts: plan.claims.starts,
             limits: plan.meets_limits.then(|| Limits {
@@ -109,7 +125,7 @@ impl Shared {
 
         let arrivals = &mut plan.buffers.arrivals;
         let lease_ends = sent + self.holder.lease;
-        for job in reply.take_jobs(&request) {
+        for job in reply.fetched.take_jobs(&request) {
             arrivals.push(self.take_in(job, lease_ends));
         }
         let fetched = arrivals.len();

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::support::{Finished, Redis, stdq};
 
 /// A module may use only those in earlier groups, and those in its own.
-const ORDER: [&[&str]; 17] = [
+const ORDER: [&[&str]; 16] = [
     &["sys"],
     &[
         "clock", "embed", "error", "log", "parse", "random", "sort", "sync",
@@ -15,8 +15,7 @@ const ORDER: [&[&str]; 17] = [
     &["json"],
     &["pool"],
     &["redis"],
-    &["job"],
-    &["store"],
+    &["job", "store", "capabilities"],
     &["client"],
     &["handler"],
     &["worker"],
@@ -207,7 +206,7 @@ fn every_redis_command_is_listed() {
     known.push("sentinel".into());
     let is_command =
         |word: &&str| *word == word.to_uppercase() && known.contains(&word.to_lowercase());
-    let source = ["src/redis", "src/store"]
+    let source = ["src/redis", "src/store", "src/capabilities"]
         .iter()
         .flat_map(|folder| files(folder, &[".rs", ".lua"]));
     let source = source

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use crate::capabilities::batches::Batch;
+use crate::capabilities::order::Order;
+use crate::capabilities::unique::Unique;
 use crate::client::Client;
 use crate::error::Result;
-use crate::job::{Batch, Order, Request, Unique};
+use crate::job::Request;
 
 /// One job in this many is a *mark*, which tells the benchmark that it ran. Under a limit, a ping
 /// behind the load would overtake the jobs that wait. A prime falls on every key alike.

@@ -9,8 +9,8 @@ use crate::admin::{
     ClassTimes, LimitStatus, LockStatus, OrderStatus, Period, Place, Process, QueueStatus, Record,
     Stats,
 };
+use crate::capabilities::batches::BatchStatus;
 use crate::clock::Moment;
-use crate::job::BatchStatus;
 use crate::json;
 use crate::json::Value;
 

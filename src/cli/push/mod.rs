@@ -13,10 +13,11 @@ use super::call::Call;
 use super::flags::Flag;
 use super::output::print;
 use super::setting::Setting;
+use crate::capabilities::batches::Batch;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{Batch, Options, Request};
+use crate::job::{Options, Request};
 use crate::json::{Raw, Style};
 use report::{Outcome, Totals, remark};
 

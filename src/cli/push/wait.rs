@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::report::Outcome;
+use crate::capabilities::results::{self, State};
 use crate::cli::output::print;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Request, State, field};
+use crate::job::Request;
 use crate::log::printable;
 
 /// For a class that keeps no status. It leaves time to ask again after an outage.
@@ -20,7 +21,7 @@ pub(super) fn push_and_wait(
     json: bool,
 ) -> Result<()> {
     let failed = |problem: String| Error::new(ErrorKind::Other, problem);
-    if request.get(field::KEEP).is_none() {
+    if request.get(results::FIELD).is_none() {
         request = request.keep(KEEP);
     }
     let pushed = client.push(request)?;

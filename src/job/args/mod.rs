@@ -40,7 +40,7 @@ pub(super) fn list_text(args: &impl Args) -> String {
 }
 
 /// Follows a path such as `0.account.id`. One that starts with a name starts in the first argument.
-pub(super) fn at<'a>(list: Raw<'a>, path: &str) -> Option<Raw<'a>> {
+pub(crate) fn at<'a>(list: Raw<'a>, path: &str) -> Option<Raw<'a>> {
     let mut found = list;
     if !path.starts_with(|first: char| first.is_ascii_digit()) {
         found = list.items().next()?;

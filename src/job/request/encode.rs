@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::mem;
-use std::time::Duration;
 
 use super::{Due, Request, UNWRITABLE};
+use crate::capabilities;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::payload::Outline;
-use crate::job::{Format, Payload, Unique, active_job, field};
+use crate::job::{Format, Payload, active_job};
 use crate::json::{Raw, Style, ToJson, Value};
 use crate::random::{self, Ids};
 
@@ -21,21 +21,15 @@ pub(crate) struct Entry {
     pub queue: Cow<'static, str>,
     /// `None` for a job that is due now.
     pub at: Option<Moment>,
-    /// How long to hold the payload's unique lock, if it is to be taken.
-    pub lock_for: Option<Duration>,
-    /// The name that the first release gave the same lock, if that differs. It is obeyed, and not taken.
-    pub released_lock: Option<String>,
 }
 
 impl Entry {
-    /// A job that is due now, and takes no lock.
+    /// A job that is due now.
     pub(crate) fn new(payload: Payload, queue: impl Into<Cow<'static, str>>) -> Self {
         Self {
             payload,
             queue: queue.into(),
             at: None,
-            lock_for: None,
-            released_lock: None,
         }
     }
 }
@@ -89,52 +83,34 @@ impl Request {
 
     /// It uses the request up. That is borrowed only because moving it costs a copy.
     pub(crate) fn encode_with(&mut self, encoder: &mut Encoder, now: Moment) -> Result<Entry> {
-        let due = match self.due {
-            Due::After(delay) => now + delay,
-            Due::At(time) => time.max(now),
-        };
-        let due = due.max(now + self.least_delay());
-        let at = (due > now).then_some(due);
-        if let Some(order) = self.order_field() {
-            self.fields.set(field::ORDER, order);
-        }
-        if let Some(span) = self.expires_in {
-            self.fields.insert(field::EXPIRES_AT, due + span);
-        }
-        let mut released_lock = None;
-        if let Some(unique) = self.unique {
-            let key = self.lock_key(unique);
-            released_lock = self.lock_as_written(unique, &key);
-            self.fields.set(field::UNIQUE, unique.to_field(&key));
-        }
         if self.get("jid").is_some() && !self.has_jid() {
             self.fields.insert("jid", random::id());
         }
-        if let Err(error) = self.check(encoder.format) {
-            return Err(self.refusal(error));
-        }
-        match self.payload(encoder, now, at) {
-            Ok(payload) => Ok(Entry {
-                payload,
+        let entry = self.mark(now).and_then(|at| {
+            self.check(encoder.format)?;
+            Ok(Entry {
+                payload: self.payload(encoder, now, at)?,
                 queue: mem::take(&mut self.queue),
                 at,
-                lock_for: self
-                    .unique
-                    .map(|unique| unique.lifetime().saturating_add(due - now)),
-                released_lock,
-            }),
-            Err(error) => Err(self.refusal(error)),
+            })
+        });
+        entry.map_err(|error| self.refusal(error))
+    }
+
+    /// Turns its options into marks. The result is when it is due, unless that is now.
+    fn mark(&mut self, now: Moment) -> Result<Option<Moment>> {
+        let mut due = match self.due {
+            Due::After(delay) => now + delay,
+            Due::At(time) => time.max(now),
+        };
+        for capability in capabilities::ALL {
+            capability.mark(self, now, &mut due)?;
         }
+        Ok((due > now).then_some(due))
     }
 
     fn refusal(&self, error: Error) -> Error {
         error.within(&format_args!("cannot push {}", self.class))
-    }
-
-    /// The lock's name with the arguments spelled as they were given, if that is not as in `key`.
-    fn lock_as_written(&self, unique: Unique, key: &str) -> Option<String> {
-        let written = unique.compared(Raw::trusted(&self.args)).as_word();
-        (self.unique_key.is_none() && written != key).then(|| format!("{}:{written}", self.class))
     }
 
     fn check(&self, format: Format) -> Result<()> {
@@ -152,22 +128,17 @@ impl Request {
                 "class, args and queue cannot be set as fields",
             ));
         }
-        if self.unique_key.is_some() && self.unique.is_none() {
-            return Err(Error::invalid("it has a unique key, but is not unique"));
-        }
-        if has_any(&[field::UNIQUE, field::BATCH, field::EXPIRES_AT]) {
-            format.check_carries("unique jobs, batches or expiry")?;
-        }
-        if has_any(&[field::ORDER, field::KEEP]) {
-            format.check_carries("ordered or kept jobs")?;
-        }
-        if has_any(&[field::ORDER]) && !self.least_delay().is_zero() {
-            return Err(Error::invalid("it cannot be both ordered and debounced"));
-        }
-        // Locks and orders store it on a line of its own.
-        let jid = self.get("jid").and_then(|jid| jid.as_str());
-        if jid.is_some_and(|jid| jid.contains('\n')) && has_any(&[field::ORDER, field::UNIQUE]) {
-            return Err(Error::invalid("its jid has a line break"));
+        if self
+            .fields
+            .iter()
+            .any(|(name, _)| capabilities::is_mark(name))
+        {
+            format.check_carries("unique jobs, batches, expiry, or ordered or kept jobs")?;
+            // Scripts store it on a line of its own.
+            let jid = self.get("jid").and_then(|jid| jid.as_str());
+            if jid.is_some_and(|jid| jid.contains('\n')) {
+                return Err(Error::invalid("its jid has a line break"));
+            }
         }
         check_queue_name(&self.queue)
     }

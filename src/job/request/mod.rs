@@ -10,12 +10,15 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use declared::RETRY_OPTIONS;
 pub(crate) use encode::{Encoder, Entry, check_queue_name};
-pub(super) use object::Span;
+pub(crate) use object::Span;
 
 use super::args::list_text;
-use super::{Args, Options, Order, Retry, Unique, field};
+use super::{Args, Options, Retry, field};
+use crate::capabilities::order::Order;
+use crate::capabilities::unique::Unique;
+use crate::capabilities::{batches, results};
 use crate::clock::{Moment, milliseconds};
-use crate::json::{Object, Raw, Style, ToJson, Value};
+use crate::json::{Object, Raw, ToJson, Value};
 
 /// The field that says why a job's codec failed. It never reaches Redis: it has the push refused,
 /// even after a stay in an outbox.
@@ -42,10 +45,10 @@ pub struct Request {
     args: String,
     queue: Cow<'static, str>,
     due: Due,
-    expires_in: Option<Duration>,
-    unique: Option<Unique>,
-    unique_key: Option<String>,
-    order: Option<Order>,
+    pub(crate) expires_in: Option<Duration>,
+    pub(crate) unique: Option<Unique>,
+    pub(crate) unique_key: Option<String>,
+    pub(crate) order: Option<Order>,
     active_job: bool,
     fields: Object,
     /// Whether it was given a queue, and whether its class's options.
@@ -214,12 +217,12 @@ impl Request {
 
     /// As [`Job::keep`](crate::Job::keep).
     pub fn keep(self, span: Duration) -> Self {
-        self.field(field::KEEP, milliseconds(span))
+        self.field(results::FIELD, milliseconds(span))
     }
 
     /// Adds it to a batch that was pushed earlier.
     pub fn batch(self, id: &str) -> Self {
-        self.field(field::BATCH, id)
+        self.field(batches::FIELD, id)
     }
 
     /// Pushes it as one of Rails's Active Jobs, in the wrapper that Ruby needs to run it. The
@@ -270,36 +273,15 @@ impl Request {
     pub(crate) fn depends_on_the_time(&self) -> bool {
         self.due != Due::After(Duration::ZERO)
             || self.expires_in.is_some()
-            || !self.least_delay().is_zero()
+            || self.unique.is_some_and(|unique| !unique.delay().is_zero())
     }
 
-    fn least_delay(&self) -> Duration {
-        self.unique.map_or(Duration::ZERO, Unique::delay)
-    }
-
-    /// `None` also if it has the field already, as one that was read from JSON may.
-    fn order_field(&self) -> Option<Value> {
-        let order = self.order.filter(|_| self.get(field::ORDER).is_none())?;
-        Some(order.to_field(&self.class, Raw::trusted(&self.args)))
+    pub(crate) fn set_mark(&mut self, field: &str, mark: impl ToJson) {
+        self.fields.set(field, mark.to_json());
     }
 
     fn has_jid(&self) -> bool {
         self.get("jid")
             .is_some_and(|jid| !jid.is_null() && jid.as_str() != Some(""))
-    }
-
-    /// What it shares with the jobs of its class that count as equal to it.
-    fn lock_key(&self, unique: Unique) -> String {
-        if let Some(key) = &self.unique_key {
-            return key.clone();
-        }
-        key_of(unique.compared(Raw::trusted(&self.args)))
-    }
-}
-
-fn key_of(compared: Raw) -> String {
-    match compared.as_str() {
-        Some(text) => text.into_owned(),
-        None => compared.rewritten(Style::Canonical),
     }
 }

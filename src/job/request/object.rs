@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::{Due, Request, members};
+use crate::capabilities::unique::{self, Unique};
+use crate::capabilities::{batches, order};
 use crate::clock::{LONGEST_SPAN, Moment, SPAN_FORMS, parse_span};
-use crate::job::{Options, Unique, args, as_list, check_queue_name, field};
+use crate::job::{Options, args, as_list, check_queue_name};
 use crate::json::{Error, FromJson, Object, Raw, Style, ToJson, Value};
 use crate::parse::{self, SWITCH_FORMS};
 use crate::random;
@@ -33,8 +35,8 @@ impl ToJson for Request {
             job.insert("jid", random::id());
         }
 
-        if let Some(order) = self.order_field() {
-            job.set(field::ORDER, order);
+        if let Some(mark) = order::mark_for(self) {
+            job.set(order::FIELD, mark);
         }
 
         let mut settings = Object::default();
@@ -52,11 +54,11 @@ impl ToJson for Request {
             settings.set("unique", unique.to_setting());
         }
         if let Some(unique) = self.unique.filter(|unique| unique.by.is_some()) {
-            settings.insert("unique_key", self.lock_key(unique));
+            settings.insert("unique_key", unique.key_for(self));
         } else if let Some(key) = &self.unique_key {
             settings.insert("unique_key", key);
         }
-        if let Some(id) = job.remove(field::BATCH) {
+        if let Some(id) = job.remove(batches::FIELD) {
             settings.set("batch", id);
         }
         if self.active_job {
@@ -119,7 +121,7 @@ impl Request {
         Ok(match name {
             "class" | "args" => self,
             // A job that was listed or exported has these, and they are not the new job's.
-            "enqueued_at" | "stdq_id" | field::UNIQUE | field::BATCH => self,
+            "enqueued_at" | "stdq_id" | unique::FIELD | batches::FIELD => self,
             "queue" | "at" | "retry" | "retry_for" | "retry_queue" | "dead" | "tags" | SETTINGS
                 if value.text() == "null" =>
             {
@@ -181,7 +183,7 @@ impl Request {
                     let key = self
                         .unique_key
                         .clone()
-                        .unwrap_or_else(|| super::key_of(found));
+                        .unwrap_or_else(|| unique::key_of(found));
                     self.unique_key = Some(key);
                 }
                 self
@@ -210,7 +212,7 @@ fn switch(value: Raw) -> Result<bool, Error> {
 }
 
 /// Written in seconds, and read in any of the forms that the command line takes.
-pub(in crate::job) struct Span(pub Duration);
+pub(crate) struct Span(pub Duration);
 
 impl ToJson for Span {
     fn to_json(&self) -> Value {

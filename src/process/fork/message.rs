@@ -106,25 +106,20 @@ pub(super) fn write_effects(socket: &UnixStream, effects: &Effects) -> Option<()
     }
     for entry in &effects.follow_ups {
         let at = entry.at.map(|at| at.to_string()).unwrap_or_default();
-        let lock_for = entry.lock_for.map(|span| micros(span).to_string());
-        let lock_for = lock_for.unwrap_or_default();
-        let released_lock = entry.released_lock.as_deref().unwrap_or_default();
-        let payload = entry.payload.text();
-        let fields: [&dyn Display; 5] = [&payload, &entry.queue, &at, &lock_for, &released_lock];
-        write(socket, FOLLOW_UP, &fields)?;
+        write(
+            socket,
+            FOLLOW_UP,
+            &[&entry.payload.text(), &entry.queue, &at],
+        )?;
     }
     Some(())
 }
 
-pub(super) fn follow_up(
-    [_, payload, queue, at, lock_for, released_lock]: &Fields,
-) -> Result<Entry> {
+pub(super) fn follow_up([_, payload, queue, at, ..]: &Fields) -> Result<Entry> {
     Ok(Entry {
         payload: Payload::parse(payload.as_bytes().into())?,
         queue: queue.to_string().into(),
         at: Moment::from_score(at),
-        lock_for: span(lock_for),
-        released_lock: (!released_lock.is_empty()).then(|| released_lock.to_string()),
     })
 }
 

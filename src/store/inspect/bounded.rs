@@ -5,28 +5,27 @@
 
 use crate::error::Result;
 use crate::redis::{Command, Reply, Script, Word};
-use crate::store::Store;
-use crate::store::script::lua;
+use crate::store::{Store, lua};
 
 static BOUNDED: Script = Script::new(&[lua!("bounded.lua").as_bytes()]);
 static FIRST_SCORES: Script = Script::new(&[lua!("first_scores.lua").as_bytes()]);
 
 /// No read starts once a call has read this much.
 const MAX_BYTES: usize = 1024 * 1024;
-pub(super) const MAX_ITEMS: usize = 500;
+pub(crate) const MAX_ITEMS: usize = 500;
 /// A chunk repeats the last job of the one before, so it needs a second to get anywhere.
 const ITEMS_PER_READ: usize = 2;
 /// Redis walks a list to each read's start. For every so many jobs of depth, a read takes one more.
 const DEPTH_PER_ITEM: usize = 2000;
 
 #[derive(Clone)]
-pub(super) struct Item {
+pub(crate) struct Item {
     pub bytes: Vec<u8>,
     /// Its score in a sorted set, or its field in a hash.
     pub label: String,
 }
 
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub items: Vec<Item>,
     /// How many were read for: as many as were asked for, unless they were too large. Fewer items
     /// than this mean that the key has no more.
@@ -49,7 +48,7 @@ impl Commands {
 
 impl Store {
     /// Items counted from one end of a list, nearest first.
-    pub(super) fn read_list(
+    pub(crate) fn read_list(
         &self,
         key: &str,
         from_left: bool,
@@ -133,7 +132,7 @@ impl Store {
     }
 
     /// The size and the first score of each sorted set.
-    pub(super) fn size_up(&self, keys: Vec<&str>) -> Result<Vec<(u64, Reply)>> {
+    pub(crate) fn size_up(&self, keys: Vec<&str>) -> Result<Vec<(u64, Reply)>> {
         let mut sizes = Vec::new();
         while sizes.len() < keys.len() {
             let mut words = Command::new(&[&MAX_BYTES]);

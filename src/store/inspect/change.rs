@@ -6,22 +6,24 @@ use super::bounded::Item;
 use super::job_key::{JobKey, KeyType};
 use super::scan::{SEARCH_DEPTH, ScanOptions};
 use super::{Flow, Place, Record};
+use crate::capabilities::Fate;
 use crate::error::Result;
-use crate::job::{self, Entry, MAX_PAYLOAD};
+use crate::job::{self, Entry, MAX_PAYLOAD, Payload};
 use crate::redis::Reply;
-use crate::store::{End, Holdings, Keys, Moves, Store};
+use crate::store::{Keys, Moves, Store};
 
 /// So few jobs, if they are near a list's front, are cut out where they are. Each costs a search,
 /// and all are in memory at once.
 const FEW: usize = 16;
 const FEW_BYTES: usize = MAX_PAYLOAD;
 /// A lock, a batch, an order and a status cost Redis many commands for each job.
-const MAX_WITH_HOLDINGS: usize = 100;
+const MAX_MARKED: usize = 100;
 
 /// What becomes of one job.
 pub(crate) struct Plan {
     pub to: Destination,
-    pub holdings: Option<Holdings>,
+    /// The job, if a capability has to hear of its move.
+    pub marked: Option<Payload>,
 }
 
 pub(crate) enum Destination {
@@ -190,10 +192,10 @@ impl Store {
 
 /// How many of a chunk's plans one call can carry out.
 pub(super) fn fitting_one_call<'a>(plans: impl Iterator<Item = &'a Plan>) -> usize {
-    let mut with_holdings = 0;
+    let mut marked = 0;
     let fits = |plan: &&Plan| {
-        with_holdings += usize::from(plan.holdings.is_some());
-        with_holdings <= MAX_WITH_HOLDINGS
+        marked += usize::from(plan.marked.is_some());
+        marked <= MAX_MARKED
     };
     plans.take_while(fits).count()
 }
@@ -272,20 +274,20 @@ impl Moves<'_> {
             let timestamps = self.keys.timestamps(&String::from_utf8_lossy(&item.bytes));
             self.set_remove(&timestamps, &Keys::delayed_member(&key.owner));
         }
-        if let Some(holdings) = &plan.holdings {
-            match &plan.to {
-                Destination::Nowhere => self.end_holdings(holdings, End::Dropped),
-                Destination::Dead(_) | Destination::DeadLetter(_) => {
-                    self.end_holdings(holdings, End::Died)
-                }
-                Destination::Queue { name, .. } => self.move_holdings(holdings, name, None),
-                Destination::Order { job, .. } => self.rejoin_holdings(holdings, job),
-                Destination::Later { place, queue, .. } => {
-                    self.move_holdings(holdings, queue, Some(*place))
-                }
-            };
+        let Some(job) = &plan.marked else {
+            return self;
+        };
+        match &plan.to {
+            Destination::Nowhere => self.job_moved(job, "", Fate::Dropped),
+            Destination::Dead(_) | Destination::DeadLetter(_) => {
+                self.job_moved(job, "", Fate::Died)
+            }
+            Destination::Queue { name, .. } => self.job_moved(job, name, Fate::Queued),
+            Destination::Order { .. } => self,
+            Destination::Later { place, queue, .. } => {
+                self.job_moved(job, queue, Fate::in_place(*place))
+            }
         }
-        self
     }
 
     /// Forgets a second of resque-scheduler's that has no more jobs.

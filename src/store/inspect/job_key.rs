@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 
 use super::bounded::Item;
-use super::orders::Behind;
 use super::scan::ScanOptions;
-use super::waiting::{Line, rank_as_time};
 use super::{Flow, Place, Record, sorted};
+use crate::capabilities::limits::lines::{Line, rank_as_time};
+use crate::capabilities::order::inspect::Behind;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::store::Store;

@@ -1,6 +1,5 @@
 //! What operators read and change.
 
-mod batches;
 mod bounded;
 mod change;
 #[cfg(feature = "web")]
@@ -8,10 +7,7 @@ pub(crate) mod class_totals;
 #[cfg(feature = "cli")]
 pub(crate) mod health;
 mod job_key;
-mod limits;
-mod locks;
 mod metrics;
-mod orders;
 mod overview;
 mod place;
 mod processes;
@@ -19,17 +15,14 @@ mod record;
 mod rotate;
 mod scan;
 mod steps;
-mod waiting;
 
-pub use limits::LimitStatus;
-pub use locks::LockStatus;
 pub use metrics::{Bucket, ClassTimes, Period};
-pub use orders::OrderStatus;
 pub use overview::{QueueStatus, Stats};
 pub use place::Place;
 pub use processes::{Process, Runner};
 pub use record::Record;
 
+pub(crate) use bounded::MAX_ITEMS;
 pub(crate) use change::{Destination, Plan, Planner};
 pub(crate) use record::digest;
 pub(crate) use scan::ScanOptions;
@@ -63,7 +56,7 @@ impl Store {
     }
 
     /// The members of each sorted set, which must be names and not jobs.
-    fn members_of(&self, keys: Vec<String>) -> Result<Vec<Vec<String>>> {
+    pub(crate) fn members_of(&self, keys: Vec<String>) -> Result<Vec<Vec<String>>> {
         let names = |pairs: Pairs| pairs.into_iter().map(|(name, _)| name).collect();
         Ok(self
             .scan_whole("ZSCAN", keys)?
@@ -74,7 +67,7 @@ impl Store {
 
     /// All that a scan finds in each key, by name. What stays throughout is found, however its
     /// score or value changes.
-    fn scan_whole(&self, command: &str, keys: Vec<String>) -> Result<Vec<Pairs>> {
+    pub(crate) fn scan_whole(&self, command: &str, keys: Vec<String>) -> Result<Vec<Pairs>> {
         let mut all = vec![Pairs::new(); keys.len()];
         let mut cursors: Vec<_> = (0..keys.len())
             .map(|index| (index, "0".to_owned()))
@@ -101,7 +94,7 @@ impl Store {
         Ok(all)
     }
 
-    fn reads(&self) -> Reads<'_> {
+    pub(crate) fn reads(&self) -> Reads<'_> {
         Reads {
             store: self,
             commands: Vec::new(),
@@ -110,13 +103,13 @@ impl Store {
 }
 
 /// Commands that change nothing, to be sent many to a round trip.
-struct Reads<'a> {
+pub(crate) struct Reads<'a> {
     store: &'a Store,
     commands: Vec<Command>,
 }
 
 impl Reads<'_> {
-    fn add(&mut self, words: &[&dyn Word]) -> &mut Self {
+    pub(crate) fn add(&mut self, words: &[&dyn Word]) -> &mut Self {
         self.commands.push(Command::new(words));
         self
     }
@@ -127,7 +120,7 @@ impl Reads<'_> {
 
     /// A key of the wrong type must not hide all the others from someone who came to find out what
     /// is wrong, so it reads as empty.
-    fn send(&mut self) -> Result<Replies> {
+    pub(crate) fn send(&mut self) -> Result<Replies> {
         let mut replies = Vec::new();
         for commands in std::mem::take(&mut self.commands).chunks(READS_PER_CALL) {
             let answered = self.store.with(|connection| {
@@ -143,20 +136,20 @@ impl Reads<'_> {
     }
 
     /// The reply to a lone command.
-    fn one(&mut self, words: &[&dyn Word]) -> Result<Reply> {
+    pub(crate) fn one(&mut self, words: &[&dyn Word]) -> Result<Reply> {
         Ok(self.add(words).send()?.next())
     }
 }
 
 /// The replies to reads, in order.
-struct Replies(std::vec::IntoIter<Reply>);
+pub(crate) struct Replies(std::vec::IntoIter<Reply>);
 
 impl Replies {
-    fn next(&mut self) -> Reply {
+    pub(crate) fn next(&mut self) -> Reply {
         self.0.next().unwrap_or_default()
     }
 
-    fn count(&mut self) -> u64 {
+    pub(crate) fn count(&mut self) -> u64 {
         self.next().integer().max(0) as u64
     }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::waiting::Line;
 use super::{Place, Record, sorted};
+use crate::capabilities::limits::lines::Line;
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::redis::Reply;
@@ -124,7 +124,7 @@ impl Store {
         let paused: HashSet<_> = replies.next().into_texts().into_iter().collect();
         let paused_for_all = replies.next().text().trim().eq_ignore_ascii_case("true");
         names.extend(paused.iter().cloned());
-        names.extend(lines.iter().filter_map(|line| line.queue.clone()));
+        names.extend(lines.iter().map(|line| line.queue.clone()));
 
         let names = sorted(names);
         for name in &names {
@@ -144,8 +144,7 @@ impl Store {
         let now = self.read_clock()?;
         self.measure_latencies(&mut queues, now)?;
         for line in lines {
-            let position = |name: &String| queues.binary_search_by(|it| it.name.cmp(name)).ok();
-            if let Some(position) = line.queue.as_ref().and_then(position) {
+            if let Ok(position) = queues.binary_search_by(|it| it.name.cmp(&line.queue)) {
                 let queue = &mut queues[position];
                 queue.waiting += line.size;
                 queue.longest_wait = queue.longest_wait.max(line.since.map(|since| now - since));

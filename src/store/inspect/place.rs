@@ -27,11 +27,11 @@ pub enum Place {
     Dead,
     /// `waiting`: the jobs that wait for any limit.
     Waiting,
-    /// `waiting:LIMIT`: those that wait for the limit with this [id](super::LimitStatus::id).
+    /// `waiting:LIMIT`: those that wait for the limit with this [id](crate::admin::LimitStatus::id).
     Limit(String),
     /// `ordered`: the jobs that wait behind the first of any ordered key.
     Ordered,
-    /// `ordered:KEY`: those behind the first of this [key](super::OrderStatus::key), in their order.
+    /// `ordered:KEY`: those behind the first of this [key](crate::admin::OrderStatus::key), in their order.
     Order(String),
     /// `held`: the jobs that stdq's workers have taken, whether or not they have started.
     Held,

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use super::Place;
+use crate::capabilities::{batches, order, unique};
 use crate::clock::Moment;
 use crate::job::{Draft, Payload, Progress, field};
 use crate::json::{Raw, Value};
@@ -81,7 +82,7 @@ impl Record {
         let mut draft = job.edit();
         draft
             .set_text("args", Self::HIDDEN_ARGS.into())
-            .remove(&[field::UNIQUE]);
+            .remove(&[unique::FIELD]);
         let mut shown = draft.finish();
         if let Some(failure) = self.failure() {
             shown = Draft::of(failure)
@@ -171,7 +172,7 @@ impl Record {
     pub fn get(&self, name: &str) -> Option<Value> {
         match name {
             "args" if self.hides_args => Some(Raw::trusted(Self::HIDDEN_ARGS).to_value()),
-            field::UNIQUE if self.hides_args => None,
+            unique::FIELD if self.hides_args => None,
             _ => self.payload.as_ref()?.get(name).map(Raw::to_value),
         }
     }
@@ -232,19 +233,19 @@ impl Record {
 
     /// The id of the batch that it is a member of.
     pub fn batch(&self) -> Option<Cow<'_, str>> {
-        self.payload.as_ref()?.string(field::BATCH)
+        self.payload.as_ref()?.string(batches::FIELD)
     }
 
-    /// The [name](super::LockStatus::name) of the unique lock that it took when it was pushed.
+    /// The [name](crate::admin::LockStatus::name) of the unique lock that it took when it was pushed.
     /// That name is made of its arguments, so it is hidden with them.
     pub fn lock(&self) -> Option<String> {
-        let lock = self.payload.as_ref()?.lock().filter(|_| !self.hides_args);
+        let lock = unique::Lock::of(self.payload.as_ref()?).filter(|_| !self.hides_args);
         lock.map(|lock| lock.name)
     }
 
-    /// The ordered [key](super::OrderStatus::key) that it joined when it was pushed.
+    /// The ordered [key](crate::admin::OrderStatus::key) that it joined when it was pushed.
     pub fn order(&self) -> Option<String> {
-        self.payload.as_ref()?.order().map(|order| order.key)
+        order::Turn::of(self.payload.as_ref()?).map(|order| order.key.into())
     }
 
     /// How far it has come, if it is [running](Place::Running), is kept, and has said.

@@ -1,14 +1,18 @@
 //! The steps that only operators' changes need: those of `rotate.lua`, and a few plain commands.
 
 use super::scan::SEARCH_DEPTH;
-use crate::store::script::ROTATE;
-use crate::store::{Moves, Store};
+use crate::store::{Moves, Part, Store, lua};
+
+static ROTATE: Part = Part {
+    needs: &[],
+    source: lua!("rotate.lua"),
+};
 
 impl Store {
     /// Moves that can use the steps below.
-    pub(super) fn list_moves(&self) -> Moves<'_> {
+    pub(crate) fn list_moves(&self) -> Moves<'_> {
         let mut moves = self.moves();
-        moves.using(ROTATE);
+        moves.using(&ROTATE);
         moves
     }
 }
@@ -16,7 +20,7 @@ impl Store {
 impl Moves<'_> {
     /// Finds again the `count` jobs that were read at a list's front. Later steps name them by
     /// their number among `named`, from 1.
-    pub(super) fn line_up(
+    pub(crate) fn line_up(
         &mut self,
         list: &str,
         from_left: bool,
@@ -27,21 +31,21 @@ impl Moves<'_> {
         self.long_step(&[&"line_up", &list, &side, &count], named)
     }
 
-    pub(super) fn require_lined_up(&mut self, number: usize) -> &mut Self {
+    pub(crate) fn require_lined_up(&mut self, number: usize) -> &mut Self {
         self.step(&[&"lined_up", &number])
     }
 
-    pub(super) fn drop_lined_up(&mut self, number: usize) -> &mut Self {
+    pub(crate) fn drop_lined_up(&mut self, number: usize) -> &mut Self {
         self.step(&[&"drop", &number])
     }
 
     /// Takes the jobs that were lined up off the front, and pushes those not dropped at the back.
-    pub(super) fn carry_round(&mut self) -> &mut Self {
+    pub(crate) fn carry_round(&mut self) -> &mut Self {
         self.step(&[&"carry_round"])
     }
 
     /// `direction` is 1 to search from the left, and -1 from the right.
-    pub(super) fn require_in_list(&mut self, list: &str, job: &[u8], direction: i32) -> &mut Self {
+    pub(crate) fn require_in_list(&mut self, list: &str, job: &[u8], direction: i32) -> &mut Self {
         let depth = 2 * SEARCH_DEPTH;
         self.step(&[
             &"finds", &list, &job, &"RANK", &direction, &"MAXLEN", &depth,
@@ -49,17 +53,13 @@ impl Moves<'_> {
     }
 
     /// Takes `name` out of the sorted set `index`, if `key` is gone.
-    pub(super) fn forget_if_empty(&mut self, key: &str, index: &str, name: &str) -> &mut Self {
+    pub(crate) fn forget_if_empty(&mut self, key: &str, index: &str, name: &str) -> &mut Self {
         self.step(&[&"forget_if_empty", &key, &index, &name])
     }
 }
 
 impl Moves<'_> {
-    pub(super) fn require_value(&mut self, key: &str, value: &str) -> &mut Self {
-        self.step(&[&"is", &value, &"GET", &key])
-    }
-
-    pub(super) fn require_field_value(
+    pub(crate) fn require_field_value(
         &mut self,
         hash: &str,
         field: &str,
@@ -68,26 +68,26 @@ impl Moves<'_> {
         self.step(&[&"is", &value, &"HGET", &hash, &field])
     }
 
-    pub(super) fn require_in_set(&mut self, set: &str, member: &str) -> &mut Self {
+    pub(crate) fn require_in_set(&mut self, set: &str, member: &str) -> &mut Self {
         self.step(&[&"has", &"SISMEMBER", &set, &member])
     }
 
     /// Removes the first equal item that a search in this direction meets.
-    pub(super) fn list_remove(&mut self, list: &str, item: &[u8], direction: i32) -> &mut Self {
+    pub(crate) fn list_remove(&mut self, list: &str, item: &[u8], direction: i32) -> &mut Self {
         self.step(&[&"LREM", &list, &direction, &item])
     }
 
-    pub(super) fn read_list_length(&mut self, list: &str) -> &mut Self {
+    pub(crate) fn read_list_length(&mut self, list: &str) -> &mut Self {
         self.step(&[&"reply", &"LLEN", &list]).end()
     }
 
     /// It ends the move with 1 if the key was there.
-    pub(super) fn delete_and_count(&mut self, key: &str) -> &mut Self {
+    pub(crate) fn delete_and_count(&mut self, key: &str) -> &mut Self {
         self.step(&[&"reply", &"DEL", &key]).end()
     }
 
     /// It ends the move with 1 if that changed the set.
-    pub(super) fn set_membership(&mut self, set: &str, member: &str, is_in: bool) -> &mut Self {
+    pub(crate) fn set_membership(&mut self, set: &str, member: &str, is_in: bool) -> &mut Self {
         let command = if is_in { "SADD" } else { "SREM" };
         self.step(&[&"reply", &command, &set, &member]).end()
     }

@@ -56,8 +56,8 @@ end
 
 -- Moves jobs from a sorted set to a queue, each given as its old and its new payload. It leaves out
 -- those that are no longer there or due, so that a race of two schedulers is harmless.
-function steps.promote(set, time, push, queue, ...)
-  local words, old, new = {...}, {}, {}
+function steps.promote(set, time, push, queue, words)
+  local old, new = {}, {}
   -- Mostly they are still the set's first, which spares a search for each.
   local first, are_first = call('ZRANGE', set, '-inf', time, 'BYSCORE', 'LIMIT', 0, #words / 2), true
   for i = 1, #words, 2 do

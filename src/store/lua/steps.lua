@@ -1,7 +1,7 @@
 -- Every change that stdq makes in Redis is a move: a list of steps that runs in one script call.
 -- A step is a plain Redis command or one of the functions in `steps`. A function that returns a
 -- value ends its move with that result; 0 means that the move no longer applied.
--- Each function has a typed twin in steps.rs, and script.rs says which files make up a script.
+-- Each function has a typed twin in Rust, and script.rs says how files make up a script.
 local steps = {}
 
 -- How stdq's own keys start. KEYS[1] is this and "layout".
@@ -43,6 +43,34 @@ local function tolerate(work, ...)
   local succeeded, result = pcall(work, ...)
   if succeeded then return result end
   if #complaints < 8 then complaints[#complaints + 1] = describe(result) end
+end
+
+-- Applies a command to a list of any length. Lua's `unpack` fails at 8,000 values.
+local function call_over(command, key, words)
+  for first = 1, #words, 1000 do call(command, key, unpack(words, first, math.min(first + 999, #words))) end
+end
+
+local function expire_at(key, time)
+  call('PEXPIREAT', key, string.format('%d', math.ceil(time * 1000)))
+end
+
+local function run_steps(list)
+  for i = 1, #list do
+    local words = list[i]
+    local step = steps[words[1]]
+    if step then
+      local result = step(unpack(words, 2))
+      if result ~= nil then return result end
+    else
+      last_key = words[2]
+      redis.call(unpack(words))
+    end
+  end
+end
+
+-- Among these steps, one that would end the move only skips the others.
+function steps.optional(list)
+  run_steps(list)
 end
 
 -- A script moves no further payload once it has moved this many bytes.

@@ -13,14 +13,24 @@ pub(in crate::worker) struct Acks {
     pending: Vec<Ack>,
     /// When the first was added.
     since: Option<Instant>,
+    /// When the first job started that Redis has yet to hear of.
+    first_start: Option<Instant>,
     frees_slots: bool,
 }
 
 impl Acks {
     pub(super) fn add(&mut self, ack: Ack, now: Instant) {
         self.since.get_or_insert(now);
-        self.frees_slots |= ack.frees_slots();
+        self.frees_slots |= ack.slots.any_to_free();
         self.pending.push(ack);
+    }
+
+    pub(super) fn add_start(&mut self, now: Instant) {
+        self.first_start = Some(self.first_start.map_or(now, |first| first.min(now)));
+    }
+
+    pub(super) fn take_first_start(&mut self) -> Option<Instant> {
+        self.first_start.take()
     }
 
     /// Moves as many as fit one sync, oldest first. If some return to the front of a queue, the
@@ -43,8 +53,9 @@ impl Acks {
         self.pending.is_empty()
     }
 
+    /// Since when there has been something to tell Redis.
     pub(in crate::worker) fn since(&self) -> Option<Instant> {
-        self.since
+        self.since.into_iter().chain(self.first_start).min()
     }
 
     /// Whether other jobs may be waiting for one of them.
@@ -106,8 +117,8 @@ mod tests {
 
     #[test]
     fn requeues_go_newest_first_and_within_a_bounded_number_of_bytes() {
-        let small = syncs(300, || Disposition::Requeue);
-        assert_eq!(small, [44..300, 0..44].map(Vec::from_iter));
+        let small = syncs(1200, || Disposition::Requeue);
+        assert_eq!(small, [200..1200, 0..200].map(Vec::from_iter));
         let large = syncs(2, || Disposition::RequeueAs("x".repeat(MAX_BYTES)));
         assert_eq!(large, [[1], [0]]);
     }

@@ -5,6 +5,7 @@ pub(in crate::worker) struct Link {
     /// Redis may hold jobs for this worker that it knows nothing of. No sync starts until the
     /// supervisor has compared the two.
     needs_reconcile: bool,
+    has_reconciled: bool,
     /// Syncs whose outcome is still to come. The tokens limit them; this does not.
     open_syncs: usize,
     next_number: u64,
@@ -15,6 +16,7 @@ impl Link {
         Self {
             epoch: 0,
             needs_reconcile: true,
+            has_reconciled: false,
             open_syncs: 0,
             next_number: 0,
         }
@@ -41,6 +43,11 @@ impl Link {
 
     pub(super) fn reconciled(&mut self) {
         self.needs_reconcile = false;
+        self.has_reconciled = true;
+    }
+
+    pub(in crate::worker) fn has_reconciled(&self) -> bool {
+        self.has_reconciled
     }
 
     /// The first of `count` numbers for held ids. None is ever used twice.

@@ -26,6 +26,7 @@ use std::time::{Duration, Instant};
 
 use super::Settings;
 use super::held_job::HeldJob;
+use crate::capabilities::Start;
 use crate::handler::Reason;
 use crate::job::Disposition;
 use crate::sort;
@@ -108,7 +109,11 @@ impl WorkerState {
     /// Gives a processor its next job.
     pub(super) fn start(&mut self, processor: usize, now: Instant) -> Option<Arc<HeldJob>> {
         self.requeue_stale(now);
-        self.jobs.start(processor, now)
+        let job = self.jobs.start(processor, now)?;
+        if job.start == Start::Soon {
+            self.acks.add_start(now);
+        }
+        Some(job)
     }
 
     /// Does nothing if the job was requeued meanwhile, at a shutdown's deadline.
@@ -117,13 +122,18 @@ impl WorkerState {
             return;
         };
         self.demand.job_took(now - since);
-        self.acks.add(finished.ack, now);
         if let Some(counted) = finished.counted {
             self.tallies.count(&job, counted);
         }
-        if let Some(job) = Arc::into_inner(job) {
+        let mut ack = finished.ack;
+        if job.has_a_mark || ack.effects.is_some() {
+            let payload =
+                Arc::try_unwrap(job).map_or_else(|it| it.payload.clone(), |it| it.payload);
+            ack.job = Some(Box::new(payload));
+        } else if let Some(job) = Arc::into_inner(job) {
             self.buffers.recycle(job.payload.into_bytes());
         }
+        self.acks.add(ack, now);
     }
 
     /// For a job, still counted as running, that the host had no room for. The result is how many
@@ -196,7 +206,7 @@ impl WorkerState {
     /// When the supervisor should next look, if it has to.
     pub(super) fn next_timer(&self, now: Instant) -> Option<Instant> {
         let needs_ticks =
-            self.jobs.has_unstarted() || !self.acks.is_empty() || self.link.needs_reconcile();
+            self.jobs.has_unstarted() || self.acks.since().is_some() || self.link.needs_reconcile();
         if needs_ticks {
             // A busy worker asks this for every job. Of the other timers, only a limit's cannot
             // wait for the tick, so the rest are not even read.

@@ -10,14 +10,18 @@ use super::jobs::Claims;
 use super::queues::Offer;
 use super::seats::Section;
 use super::{Mode, WorkerState};
+use crate::capabilities::Start;
+use crate::capabilities::limits::ClaimResult;
 use crate::job::Disposition;
-use crate::store::{Ack, ClaimResult, Fetch, SyncReply};
+use crate::store::{Ack, Fetch, SyncReply};
 use crate::worker::held_job::HeldJob;
 
 /// All that one sync takes along.
 pub(in crate::worker) struct SyncPlan {
     pub epoch: u64,
     pub buffers: Buffers,
+    /// Running jobs whose start Redis has yet to hear of.
+    pub started: Vec<Arc<HeldJob>>,
     pub claims: Claims,
     pub offer: Offer,
     pub fetch: Option<Fetch>,
@@ -157,12 +161,22 @@ impl WorkerState {
         SyncPlan {
             epoch: self.link.epoch(),
             buffers,
+            started: self.take_starts(),
             claims,
             offer,
             fetch,
             meets_limits,
             payload_bytes: self.demand.payload_bytes(),
         }
+    }
+
+    fn take_starts(&mut self) -> Vec<Arc<HeldJob>> {
+        let Some(first) = self.acks.take_first_start() else {
+            return Vec::new();
+        };
+        let running = self.jobs.by_processor().iter().flatten();
+        let new = running.filter(|it| it.job.start == Start::Soon && it.since >= first);
+        new.map(|it| it.job.clone()).collect()
     }
 
     /// Notes what a reply says of Redis and the queues. The result is the queues that are newly
@@ -176,12 +190,13 @@ impl WorkerState {
     ) -> Vec<Arc<str>> {
         let mut newly_broken = Vec::new();
         if plan.fetch.is_some() {
+            let fetched = &reply.fetched;
             newly_broken = self
                 .queues
-                .fetched(&plan.offer, &reply.empty, &reply.broken);
-            let ran_out = reply.empty.len() == plan.offer.queues.len();
+                .fetched(&plan.offer, &fetched.empty, &fetched.broken);
+            let ran_out = fetched.empty.len() == plan.offer.queues.len();
             self.demand
-                .fetch_took(round_trip, ran_out, reply.stopped_at_waiting);
+                .fetch_took(round_trip, ran_out, fetched.stopped_at.is_some());
         }
         self.queues
             .have_waiting(&reply.waiting, reply.next_look.map(|wait| now + wait));

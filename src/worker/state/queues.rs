@@ -73,13 +73,6 @@ impl Queues {
         true
     }
 
-    pub(in crate::worker) fn served(&self) -> Vec<Queue> {
-        self.served
-            .iter()
-            .map(|served| served.queue.clone())
-            .collect()
-    }
-
     /// False if all of them were known.
     #[cfg(feature = "process")]
     pub(in crate::worker) fn add_named<'a>(

@@ -298,24 +298,6 @@ fn equal_values_are_one_unique_job() {
     assert_eq!(redis.jobs("queue:default").len(), groups.len());
 }
 
-/// The first release named a lock by the arguments as they were written.
-#[test]
-fn a_lock_that_the_release_took_still_holds() {
-    let redis = Redis::start();
-    let args = r#"[{"b":1.0,"a":2}]"#;
-    let lock = format!("stdq:unique:Job:{args}");
-    redis.call(&["SET", &lock, "earlier"]);
-    let pushed = redis.client().push(unique_job(args)).unwrap();
-    assert!(pushed.is_duplicate());
-    assert_eq!(pushed.jid(), Some("earlier"));
-
-    redis.call(&["DEL", &lock]);
-    let pushed = redis.client().push(unique_job(args)).unwrap();
-    assert!(!pushed.is_duplicate());
-    let locks = redis.keys("stdq:unique:*");
-    assert_eq!(locks, [r#"stdq:unique:Job:[{"a":2,"b":1}]"#]);
-}
-
 #[test]
 fn a_request_is_the_same_job_after_a_trip_through_json() {
     const HOUR: Duration = Duration::from_secs(3600);

@@ -269,19 +269,3 @@ fn retrying_the_waiting_jobs_has_them_ask_under_the_limit_as_it_is_now() {
     redis.drain(probe.handlers(&PROBE));
     assert_eq!(probe.started().len(), 2001);
 }
-
-#[test]
-fn until_empty_waits_for_its_job_behind_one_of_another_queue() {
-    let redis = Redis::start();
-    let probe = Probe::default();
-    line_up(&redis, ["other", "default"]);
-    let soon = redis.texts(&["TIME"])[0].parse::<u64>().unwrap() + 2;
-    redis.call(&[
-        "ZADD",
-        "stdq:limits",
-        &soon.to_string(),
-        "concurrent 2 ProbeJob",
-    ]);
-    redis.drain(probe.handlers(&PROBE.limit(Limit::concurrent(2))));
-    assert_eq!(probe.started(), ["default"]);
-}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use stdq::{Batch, Client, Failure, Handlers, Job, Limit, Progress, State, Status, json};
 
-use crate::support::{PATIENCE, PROBE, Probe, Redis, wait_for};
+use crate::support::{PATIENCE, PROBE, Probe, Redis, wait_for, wait_until};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DOUBLE: Job<u64> = Job::new("DoubleJob").keep(HOUR);
@@ -97,19 +97,19 @@ fn the_status_follows_a_job_through_a_limit_an_order_and_a_delay() {
     let delayed = push(&client, job.with("c".into()).delay(HOUR));
     redis.await_waiting(1);
     let states = || [&running, &behind, &limited, &delayed].map(|jid| status(&client, jid).state);
-    assert_eq!(
-        states(),
-        [
-            State::Running,
-            State::Waiting,
-            State::Waiting,
-            State::Scheduled
-        ]
-    );
+    let expected = [
+        State::Running,
+        State::Waiting,
+        State::Waiting,
+        State::Scheduled,
+    ];
+    wait_until("each job's state", || states() == expected);
 
     probe.hold_only(&["b"]);
     probe.await_started(2);
-    assert_eq!(status(&client, &limited).state, State::Running);
+    wait_until("the start", || {
+        status(&client, &limited).state == State::Running
+    });
     probe.let_go();
     assert_eq!(
         client.wait(&behind, PATIENCE).unwrap().state,

@@ -255,8 +255,15 @@ impl Shared {
         }
     }
 
+    /// The rule sees each word of a script's packed moves on a line of its own.
     fn judge(&self, request: &[u8]) -> Option<Fault> {
-        self.rule.lock().unwrap()(&String::from_utf8_lossy(request))
+        let (mut text, mut rest) = (Vec::new(), request);
+        while let [byte, after @ ..] = rest {
+            let is_header = matches!(byte, 0xce | 0xdb | 0xdd) && after.first() == Some(&0);
+            text.extend_from_slice(if is_header { b"\r\n" } else { &rest[..1] });
+            rest = &after[if is_header { 4 } else { 0 }..];
+        }
+        self.rule.lock().unwrap()(&String::from_utf8_lossy(&text))
     }
 
     fn pass_replies(

@@ -192,18 +192,3 @@ fn the_release_runs_every_job_after_a_rollback() {
     );
     assert_eq!(redis.number(&["GET", "stat:processed"]), 13);
 }
-
-#[test]
-#[ignore = "tests/released runs it"]
-fn a_key_whose_first_job_the_release_ran_goes_on_when_an_operator_says_so() {
-    let redis = Redis::start();
-    let ordered = (1..4).map(|id| ORDERED.with((id, 7)));
-    redis.client().push_all(ordered).unwrap();
-    let flags = ["work", "--until-empty", "--job", "OrderedJob=true"];
-    Finished::run(&mut app(Version::Released, &redis, &flags)).success();
-    assert_eq!(redis.number(&["GET", "stat:processed"]), 1);
-
-    Finished::run(&mut stdq(&redis, &["proceed", "OrderedJob:7"])).success();
-    let _worker = start_worker(Version::Current, &redis);
-    assert_eq!(Journal::await_ids(&redis, "done", 2), [2, 3]);
-}

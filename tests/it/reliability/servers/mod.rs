@@ -88,7 +88,8 @@ fn a_server_that_cannot_run_the_scripts_is_an_error_at_start() {
 
 /// Gives `answer` to any request that is about a script, and an empty list to the others.
 fn refuse_scripts(mut client: &UnixStream, answer: &str) -> io::Result<()> {
-    let mut lines = BufReader::new(client).lines();
+    let text = |line: Vec<u8>| String::from_utf8_lossy(&line).trim_end().to_owned();
+    let mut lines = BufReader::new(client).split(b'\n').map(|it| it.map(text));
     while let Some(line) = lines.next() {
         // A request starts with its count of words, and then its command's length.
         let count = line?.strip_prefix('*').map(str::parse::<u32>);

@@ -1,0 +1,78 @@
+//! Batches: a group of jobs, whose end enqueues its callbacks. `steps.lua` is the other half of each
+//! hook, and describes the keys.
+
+mod inspect;
+mod open;
+mod option;
+mod read;
+pub(crate) mod stand_in;
+
+pub use option::{Batch, BatchStatus};
+
+pub(crate) use option::Opening;
+
+use super::{Acked, Capability, Fate, unique};
+use crate::job::Entry;
+use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+
+/// The id of the batch that it is a member of.
+pub(crate) const FIELD: &str = "stdq_batch";
+
+static LUA: Part = Part {
+    needs: &[&JOBS, &ADD],
+    source: lua!("steps.lua"),
+};
+
+keys! {
+    /// Sorted set of the ids of batches, by when each expires.
+    batches() = own "batches";
+    /// Hash of a batch's counts and callbacks.
+    batch(id) = own "batch:";
+}
+
+pub(super) struct Batches;
+
+impl Capability for Batches {
+    fn field(&self) -> Option<&'static str> {
+        Some(FIELD)
+    }
+
+    fn check_push(&self, moves: &mut Moves, jobs: &[Entry]) {
+        let mut ids = Vec::from_iter(jobs.iter().filter_map(|job| job.payload.string(FIELD)));
+        ids.dedup();
+        for id in ids {
+            let batch = moves.keys.batch(&id);
+            moves.require_key(&batch).expect_set(&(batch + ":pending"));
+        }
+    }
+
+    fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
+        let mut rows = Packed::new();
+        for (number, job) in (1..).zip(jobs) {
+            if let Some(id) = job.payload.string(FIELD) {
+                rows.row(number, &[&&*id]);
+            }
+        }
+        moves.bulk_step(&LUA, &[&"join_batches"], &rows);
+    }
+
+    /// A unique job may stand in for duplicates, in batches that its payload does not name.
+    fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
+        let (mut stand_ins, mut members) = (Packed::new(), Packed::new());
+        for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
+            let (jid, result) = (ack.job.jid(), ack.result().unwrap_or_default());
+            let how = match ack.fate {
+                Fate::Succeeded => "well",
+                _ => "badly",
+            };
+            if ack.job.has(unique::FIELD) {
+                stand_ins.row(ack.number, &[&jid, &how, &result]);
+            }
+            if let Some(id) = ack.job.string(FIELD) {
+                members.row(ack.number, &[&&*id, &jid, &how, &result]);
+            }
+        }
+        moves.bulk_step(&LUA, &[&"end_stand_ins"], &stand_ins);
+        moves.bulk_step(&LUA, &[&"end_members"], &members);
+    }
+}

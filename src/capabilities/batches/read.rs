@@ -1,0 +1,55 @@
+//! Reading a batch's progress and its members' results.
+
+use super::BatchStatus;
+use crate::error::Result;
+use crate::json::{Raw, Value};
+use crate::sort;
+use crate::store::{MAX_BYTES, Store};
+
+impl Store {
+    pub(crate) fn batch(&self, id: &str) -> Result<Option<BatchStatus>> {
+        let key = self.keys.batch(id);
+        let mut look = self.moves();
+        look.read_hash_fields(&key, &["id", "description", "total"]);
+        look.read_set_size(&format!("{key}:pending"));
+        look.read_set_size(&format!("{key}:failed"));
+        let [fields, pending, failed] = look.apply()?.into_parts();
+        let [id, description, total] = fields.into_parts();
+        Ok((!id.text().is_empty()).then(|| BatchStatus {
+            id: id.text().to_owned(),
+            description: description.text().to_owned(),
+            total: total.integer() as u64,
+            pending: pending.integer() as u64,
+            failed: failed.integer() as u64,
+        }))
+    }
+
+    /// Reads them in pieces, each sized by the results in the last.
+    pub(crate) fn batch_results(&self, id: &str) -> Result<Vec<(String, Value)>> {
+        let key = format!("{}:results", self.keys.batch(id));
+        let mut results = Vec::new();
+        let mut cursor = String::from("0");
+        let mut count = 1;
+        loop {
+            let [next, found] = self
+                .moves()
+                .scan_hash(&key, &cursor, count)
+                .apply_one()?
+                .into_parts();
+            let mut largest = 1;
+            for (jid, result) in found.into_pairs() {
+                largest = largest.max(result.bytes().len());
+                results.push((jid.text().to_owned(), Raw::new(result.text())?.to_value()));
+            }
+            count = (MAX_BYTES / largest).clamp(1, 1000).min(count * 4);
+            cursor = next.text().to_owned();
+            if cursor == "0" {
+                break;
+            }
+        }
+        // A scan can give a field twice.
+        sort::by(&mut results, |a, b| a.0.cmp(&b.0));
+        results.dedup_by(|a, b| a.0 == b.0);
+        Ok(results)
+    }
+}

@@ -1,0 +1,155 @@
+-- The steps that a sync has if it meets limits, in their order.
+
+local function look_at_waitlists(queue)
+  if not queue.was_visited then
+    queue.was_visited = true
+    local first_look = call('ZRANGE', BY_QUEUE .. queue.name, 0, 0, 'WITHSCORES')[2]
+    if first_look and not is_paused(queue) then
+      queue.has_waiting = true
+      if tonumber(first_look) <= now() then consider_due(queue) end
+    end
+  end
+  if not (next(queue.candidates) or hides_others(queue)) or is_paused(queue) then return NONE end
+  return runnable_waitlist(queue)
+end
+
+-- For the fetch: hands over up to `most` of a queue's waiting jobs, and returns how many. The result
+-- is nil if none can run, and STOP if the fetch must not pass them.
+local function take_waiting(queue, number, most, wanted, taken)
+  if queue.was_visited and not next(queue.candidates) then return end
+  local waitlist = tolerate(look_at_waitlists, queue)
+  -- Trouble with a queue's waiting jobs must not hold up its others.
+  if not waitlist then queue.candidates = {} end
+  if not waitlist or waitlist == NONE then return end
+  if waitlist == LATER then return STOP end
+
+  local line = waitlist.line
+  if line.rules and worker.starts <= 0 then worker.stopped_at = queue.index end
+  most = math.min(most, line.rules and math.min(worker.starts, (room_for(line))) or wanted)
+  if most <= 0 then return STOP end
+  local count = tolerate(hand_over, queue, waitlist, number, most, taken)
+  if not count then queue.candidates[waitlist] = nil end
+  return count or 0
+end
+
+-- Gives each of the worker's queues what the steps here note of it:
+--   candidates     the waitlists whose first line may be able to run
+--   has_waiting    it has a waitlist
+--   has_more_due   more of those may be due than were read
+--   has_moved_on   one that was due is no longer, so that the next sync reads others
+--   left_due       how many were looked at and stay due; `skipped` is that as of the last read
+--   has_tenants    a candidate's jobs have several limits
+-- It takes:
+--   shapes   JSON: for each shape of the worker's limits, each limit's [kind, count, milliseconds]
+--   looks    how many of a queue's waitlists to look at
+function steps.begin_limits(shapes, looks)
+  worker.shapes_text, worker.looks, worker.take_waiting = shapes, tonumber(looks), take_waiting
+  for _, queue in ipairs(worker.in_order) do queue.candidates, queue.left_due = {}, 0 end
+end
+
+-- Whether jobs wait for a limit. Most of the time, one call rules that out for them all.
+local any_waiting, contested = nil, {}
+local function is_contested(limit)
+  if any_waiting == nil then any_waiting = call('EXISTS', WAITING_QUEUES) == 1 end
+  if any_waiting and contested[limit] == nil then contested[limit] = call('EXISTS', BY_LIMIT .. limit) == 1 end
+  return contested[limit]
+end
+
+-- Frees slots, given as a limit and a held id each, and wakes the jobs that wait for them.
+function steps.free_slots(words)
+  local slots, count, to_wake = {}, 0, {}
+  for i = 1, #words, 2 do
+    local limit = words[i]
+    count = count + 1
+    slots[count] = worker.held .. '\n' .. words[i + 1]
+    if words[i + 2] ~= limit then
+      tolerate(call, 'ZREM', SLOTS .. limit, unpack(slots, 1, count))
+      if is_contested(limit) then to_wake[limit] = true end
+      count = 0
+    end
+  end
+  for limit in pairs(to_wake) do tolerate(wake, limit) end
+end
+
+-- Moves held jobs to their line. Their ids are in `words` from `first` to `last`, and each one's rank
+-- is `to_rank` further on.
+local left_waiting, joined = {}, 1000
+local function join_line(line, limit, words, first, last, to_rank)
+  local payloads, members = call('HMGET', worker.held, unpack(words, first, last)), {}
+  local label = line.queue .. '\n' .. now_text() .. ' ' .. worker.held .. ' '
+  for i, payload in ipairs(payloads) do
+    if payload then
+      joined = joined + 1
+      members[#members + 1] = words[first + i - 1 + to_rank]
+      members[#members + 1] = label .. joined .. '\n' .. payload
+      left_waiting[words[first + i - 1]] = true
+    end
+  end
+  if not members[1] then return end
+  if call('ZCARD', LINE .. line.name) == 0 then consider(add_to_waitlist(line, limit, members[1])) end
+  contested[limit] = true
+  call('ZADD', LINE .. line.name, unpack(members))
+  call('HDEL', worker.held, unpack(words, first, last))
+end
+
+-- Gives slots to as many jobs as can start, and moves the others to their line. It passes no job that
+-- waits already. Their ids, and then their ranks, are in `words` from `first` on.
+local function claim(needs, words, first, count)
+  local room, limit = room_for(needs)
+  local granted = math.min(count, room, worker.starts)
+  for _, other in ipairs(needs.limits) do
+    if granted > 0 and is_contested(other) then granted, limit = 0, other end
+  end
+  if granted > 0 then take_slots(needs, words, first, granted) end
+  worker.starts = worker.starts - granted
+  if granted == count then return granted end
+
+  local line = line_named(cjson.encode({needs.queue, needs.shape, unpack(needs.limits)}))
+  list_limits(line)
+  join_line(line, limit, words, first + granted, first + count - 1, count)
+  return granted == room and {granted} or granted
+end
+
+-- Claims slots for held jobs of one queue and shape.
+--   words    for each run of jobs with the same limits: its length, the limits, the ids, the ranks
+--   result   for each run how many got slots, in a list of its own if the others wait because a limit
+--            is full; or nil after an error
+function steps.claim(queue, shape, words)
+  local at, results = 1, {}
+  local needs = {queue = queue, shape = shape, rules = rules_of(shape), limits = {}}
+  while words[at] do
+    local count, first = words[at], at + #needs.rules + 1
+    for i = 1, #needs.rules do needs.limits[i] = words[at + i] end
+    results[#results + 1] = tolerate(claim, needs, words, first, count) or false
+    at = first + 2 * count
+  end
+  return results
+end
+
+-- Like `find_held`, for the jobs that this sync has moved to their lines.
+function steps.find_left_waiting(ids)
+  is_in = {}
+  for number, id in ipairs(ids) do is_in[number] = left_waiting[id] end
+end
+
+-- Leaves the waitlists that the fetch did not get to for the next one, which may be another worker's.
+--   result   for each queue that has waiting jobs, its index and the microseconds until the next
+--            look at them, or -1
+function steps.end_limits()
+  if newly_listed[1] then tolerate(save_listed_limits) end
+  local looks = {}
+  for _, queue in ipairs(worker.in_order) do
+    if queue.has_waiting then
+      for waitlist in pairs(queue.candidates) do look_by(waitlist, now_text()) end
+      local wait = 0
+      if not (next(queue.candidates) or queue.has_more_due and queue.has_moved_on) then
+        local key = BY_QUEUE .. queue.name
+        local time = call('ZRANGE', key, '(' .. now_text(), 'inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+        wait = time and math.ceil((time - now()) * 1e6) or -1
+      end
+      looks[#looks + 1] = queue.index
+      looks[#looks + 1] = wait
+    end
+  end
+  return looks
+end

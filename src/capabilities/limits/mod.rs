@@ -1,0 +1,48 @@
+//! Limits: a job claims a slot under each of its limits before it starts, and waits in Redis if one
+//! has no room. They shape the fetch, so the sync calls the steps here directly.
+
+mod claims;
+mod inspect;
+pub(crate) mod lines;
+mod option;
+mod review;
+mod shapes;
+mod slots;
+
+pub use inspect::LimitStatus;
+pub use option::Limit;
+
+pub(crate) use claims::{Claim, ClaimResult, Limits};
+pub(crate) use option::AppliedLimit;
+pub(crate) use shapes::Shapes;
+pub(crate) use slots::Slots;
+
+use crate::store::{FETCH, JOBS, Part, keys, lua};
+
+static LUA: Part = Part {
+    needs: &[&JOBS, &FETCH],
+    source: lua!("slots.lua", "waiting.lua", "claim.lua"),
+};
+static REVIEW: Part = Part {
+    needs: &[&LUA],
+    source: lua!("review.lua"),
+};
+
+keys! {
+    /// Sorted set of the limits in use. `slots.lua` describes these three.
+    limits() = own "limits";
+    /// Sorted set of the slots taken under a limit.
+    slots(limit) = own "slots:";
+    /// Sorted set of the limits that jobs have paused, by when each goes on.
+    paused_limits() = own "limits:paused";
+    /// Sorted set of jobs that wait for the same slots. `waiting.lua` describes the rest.
+    line(name) = own "line:";
+    /// Sorted set of the lines that one limit holds up.
+    waitlist(name) = own "waitlist:";
+    /// Set of a limit's waitlists.
+    waitlists_of_limit(limit) = own "waitlists:limit:";
+    /// Sorted set of a queue's waitlists, by when to look at each.
+    waitlists_of_queue(queue) = own "waitlists:queue:";
+    /// Set of the queues that have waitlists.
+    waiting_queues() = own "waitlists";
+}

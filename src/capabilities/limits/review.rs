@@ -1,0 +1,123 @@
+//! Looking after limits between syncs, and returning waiting jobs to their queues.
+
+use std::time::Duration;
+
+use super::REVIEW;
+use crate::capabilities::Fate;
+use crate::error::Result;
+use crate::job::Payload;
+use crate::redis::Reply;
+use crate::store::Store;
+
+impl Store {
+    /// Frees slots whose jobs are no longer held, for some limits. It returns how soon to go on.
+    pub(crate) fn review_limits(&self) -> Result<Option<Duration>> {
+        let mut moves = self.moves();
+        let wait = moves.using(&REVIEW).step(&[&"review_limits"]).apply_one()?;
+        Ok((wait != Reply::Nil).then(|| Duration::from_millis(wait.integer() as u64)))
+    }
+
+    /// Returns every job that waits for a limit to its queue, and says how many there were.
+    pub(crate) fn requeue_all_waiting(&self) -> Result<usize> {
+        let mut moved = self.upgrade()?;
+        let keys = &self.keys;
+        for queue in self
+            .moves()
+            .read_set(&keys.waiting_queues())
+            .apply_one()?
+            .into_texts()
+        {
+            let waitlists = keys.waitlists_of_queue(&queue);
+            self.drain_index(&waitlists, &mut |waitlist| {
+                let lines = keys.waitlist(waitlist);
+                self.drain_index(&lines, &mut |line| {
+                    moved += self.requeue_line(&keys.line(line))?;
+                    Ok(keys.line(line))
+                })?;
+                let limit = waitlist.splitn(3, '\n').last().unwrap_or_default();
+                let mut moves = self.moves();
+                moves
+                    .require_no_key(&lines)
+                    .set_remove(&keys.waitlists_of_limit(limit), waitlist)
+                    .apply()?;
+                Ok(lines)
+            })?;
+            self.moves()
+                .require_no_key(&waitlists)
+                .set_remove(&keys.waiting_queues(), &queue)
+                .apply()?;
+        }
+        Ok(moved)
+    }
+
+    /// Has `empty` work on each member of a sorted set. The member goes if the key that `empty`
+    /// returns is gone.
+    fn drain_index(
+        &self,
+        index: &str,
+        empty: &mut dyn FnMut(&str) -> Result<String>,
+    ) -> Result<()> {
+        let mut kept = 0;
+        loop {
+            let members = self
+                .moves()
+                .read_members(index, kept)
+                .apply_one()?
+                .into_texts();
+            if members.is_empty() {
+                return Ok(());
+            }
+            for member in &members {
+                let key = empty(member)?;
+                let removal = self
+                    .moves()
+                    .require_no_key(&key)
+                    .sorted_remove(index, member)
+                    .apply_one()?;
+                kept += usize::from(removal != Reply::Nil);
+            }
+        }
+    }
+
+    /// Moves a line's jobs to the back of their queues, a few at a time and oldest first.
+    pub(crate) fn requeue_line(&self, line: &str) -> Result<usize> {
+        let mut kept = 0;
+        let mut moved = 0;
+        loop {
+            let members = self
+                .moves()
+                .read_members(line, kept)
+                .apply_one()?
+                .into_texts();
+            if members.is_empty() {
+                return Ok(moved);
+            }
+            let mut moves = self.moves();
+            for member in &members {
+                match member.splitn(3, '\n').collect::<Vec<_>>()[..] {
+                    [queue, _, payload] => {
+                        moves
+                            .require_member(line, member.as_bytes())
+                            .enqueue(queue, &[payload]);
+                        moves.sorted_remove(line, member);
+                        if let Ok(job) = Payload::parse(payload.into()) {
+                            moves.job_moved(&job, queue, Fate::Queued);
+                        }
+                        moves.end();
+                    }
+                    _ => kept += 1,
+                }
+            }
+            for result in moves.apply_each()? {
+                match result.checked() {
+                    Ok(result) => moved += usize::from(result == Reply::Nil),
+                    // Its queue is not a list, so it goes on waiting.
+                    Err(error) => {
+                        self.complain(error);
+                        kept += 1;
+                    }
+                }
+            }
+        }
+    }
+}

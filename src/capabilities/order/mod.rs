@@ -1,0 +1,108 @@
+//! Ordered jobs: only a key's first job is in a queue, and its end releases the next. `steps.lua` is
+//! the other half of each hook, and describes the keys.
+
+pub(crate) mod inspect;
+mod option;
+pub(super) mod stand_in;
+
+pub use inspect::OrderStatus;
+pub use option::Order;
+
+use std::borrow::Cow;
+
+use super::{Acked, Capability, Fate};
+use crate::clock::Moment;
+use crate::error::{Error, Result};
+use crate::job::{Entry, Payload, Request};
+use crate::json::Value;
+use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+
+/// Its `key`, and whether its death `stops` that.
+pub(crate) const FIELD: &str = "stdq_order";
+
+static LUA: Part = Part {
+    needs: &[&JOBS, &ADD],
+    source: lua!("steps.lua"),
+};
+
+keys! {
+    /// Hash of each key's first jid.
+    orders() = own "orders";
+    /// List of the jobs behind a key's first.
+    order(key) = own "order:";
+    /// Set of the keys whose first job is dead.
+    stopped_orders() = own "orders:stopped";
+}
+
+pub(super) struct OrderedJobs;
+
+impl Capability for OrderedJobs {
+    fn field(&self) -> Option<&'static str> {
+        Some(FIELD)
+    }
+
+    fn mark(&self, request: &mut Request, _: Moment, _: &mut Moment) -> Result<()> {
+        if let Some(mark) = mark_for(request) {
+            request.set_mark(FIELD, mark);
+        }
+        if request.unique.is_some_and(|it| !it.delay().is_zero()) && request.get(FIELD).is_some() {
+            return Err(Error::invalid("it cannot be both ordered and debounced"));
+        }
+        Ok(())
+    }
+
+    fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
+        let mut rows = Packed::new();
+        for (number, Entry { payload: job, .. }) in (1..).zip(jobs) {
+            if let Some(order) = Turn::of(job) {
+                // The script that releases a job adds the time.
+                let unstamped = job.edit().remove(&["enqueued_at"]).finish();
+                rows.row(number, &[&&*order.key, &unstamped]);
+            }
+        }
+        moves.bulk_step(&LUA, &[&"join_orders"], &rows);
+    }
+
+    fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
+        let (mut ended, mut stopped) = (Packed::new(), Packed::new());
+        for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
+            let Some(order) = Turn::of(ack.job) else {
+                continue;
+            };
+            let (key, jid) = (&*order.key, ack.job.jid());
+            match ack.fate {
+                Fate::Died if order.stops_on_death => stopped.row(ack.number, &[&key, &jid]),
+                fate => {
+                    let may_be_stopped = u32::from(order.stops_on_death);
+                    // Any other has been written elsewhere by now, or is an operator's.
+                    let can_wait = u32::from(fate == Fate::Succeeded);
+                    ended.row(ack.number, &[&key, &jid, &may_be_stopped, &can_wait])
+                }
+            };
+        }
+        moves.bulk_step(&LUA, &[&"advance_orders"], &ended);
+        moves.bulk_step(&LUA, &[&"stop_orders"], &stopped);
+    }
+}
+
+/// `None` also if it has the mark already, as one that was read from JSON may.
+pub(crate) fn mark_for(request: &Request) -> Option<Value> {
+    let order = request.order.filter(|_| request.get(FIELD).is_none())?;
+    Some(order.mark(request.class(), request.raw_args()))
+}
+
+/// The order that a job joined when it was pushed.
+pub(crate) struct Turn<'a> {
+    pub key: Cow<'a, str>,
+    pub stops_on_death: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub(crate) fn of(job: &'a Payload) -> Option<Self> {
+        let mark = job.get(FIELD)?;
+        Some(Self {
+            key: mark.get("key")?.as_word(),
+            stops_on_death: mark.get("stops").is_some(),
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The option that orders a class's jobs.
+
+use crate::capabilities::unique::key_of;
+use crate::job::args;
+use crate::json::{Object, Raw, Value};
+
+/// Which jobs run one at a time, in the order of their pushes, for [`Job::ordered`](crate::Job::ordered).
+///
+/// Only a key's first job is in a queue, and its end releases the next. So the order holds across
+/// workers, retries, snoozes and crashes, while other keys run in parallel. Jobs that Ruby pushes
+/// are not ordered.
+///
+/// ```
+/// use stdq::{Job, Order};
+///
+/// // One account's events, of either class, and none after one that died.
+/// const BY_ACCOUNT: Order = Order::by("0").name("events").stop_on_death();
+/// const OPEN: Job<u64> = Job::new("OpenJob").ordered(BY_ACCOUNT);
+/// const CLOSE: Job<u64> = Job::new("CloseJob").ordered(BY_ACCOUNT);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub(crate) by: Option<&'static str>,
+    name: Option<&'static str>,
+    stops_on_death: bool,
+}
+
+impl Order {
+    /// One key for all jobs of the class.
+    pub const fn all() -> Self {
+        Self {
+            by: None,
+            name: None,
+            stops_on_death: false,
+        }
+    }
+
+    /// One key for each value of an argument. The path `"0"` is the first argument, and
+    /// `"0.account"` or just `"account"` is its member. Jobs that lack it share a key.
+    pub const fn by(path: &'static str) -> Self {
+        Self {
+            by: Some(path),
+            ..Self::all()
+        }
+    }
+
+    /// Keys go under this name instead of the class's, so that several classes share an order.
+    #[must_use]
+    pub const fn name(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// A job that goes to the dead set stops its key, until an operator retries or deletes it.
+    #[must_use]
+    pub const fn stop_on_death(mut self) -> Self {
+        self.stops_on_death = true;
+        self
+    }
+
+    /// What the payload carries, so that any worker can release the next job.
+    pub(super) fn mark(self, class: &str, list: Raw) -> Value {
+        let mut key = self.name.unwrap_or(class).to_owned();
+        if let Some(value) = self.by.and_then(|path| args::at(list, path)) {
+            key.extend([":", &key_of(value)]);
+        }
+        let mut field = Object::default();
+        field.insert("key", key);
+        if self.stops_on_death {
+            field.insert("stops", true);
+        }
+        Value::Object(field)
+    }
+}

@@ -1,0 +1,144 @@
+//! Unique jobs: a job takes a lock when it is pushed, and an equal job that finds the lock taken is
+//! dropped. `steps.lua` is the other half of each hook.
+
+mod inspect;
+mod option;
+pub(super) mod stand_in;
+
+pub use inspect::LockStatus;
+pub use option::Unique;
+
+pub(crate) use option::{Until, key_of};
+
+use std::time::Duration;
+
+use super::{Acked, Capability, Fate, Start, Started, results};
+use crate::clock::{Moment, milliseconds};
+use crate::error::{Error, Result};
+use crate::job::{Entry, Payload, Request};
+use crate::json::Object;
+use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+
+/// Its lock: the `key`, what it lasts `until`, and its `ttl` in milliseconds.
+pub(crate) const FIELD: &str = "stdq_unique";
+
+static LUA: Part = Part {
+    needs: &[&JOBS, &ADD],
+    source: lua!("steps.lua"),
+};
+static DEBOUNCE: Part = Part {
+    needs: &[&LUA, &results::LUA],
+    source: lua!("debounce.lua"),
+};
+
+keys! {
+    /// The jid of the job that owns a lock.
+    lock(name) = own "unique:";
+}
+
+pub(super) struct UniqueJobs;
+
+impl Capability for UniqueJobs {
+    fn field(&self) -> Option<&'static str> {
+        Some(FIELD)
+    }
+
+    fn mark(&self, request: &mut Request, now: Moment, due: &mut Moment) -> Result<()> {
+        let Some(unique) = request.unique else {
+            return match request.unique_key {
+                Some(_) => Err(Error::invalid("it has a unique key, but is not unique")),
+                None => Ok(()),
+            };
+        };
+        *due = (*due).max(now + unique.delay());
+        let mut lock = Object::default();
+        lock.insert("until", unique.until);
+        lock.insert("key", unique.key_for(request));
+        lock.insert("ttl", milliseconds(unique.lifetime()));
+        request.set_mark(FIELD, lock);
+        Ok(())
+    }
+
+    fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
+        let (mut locks, mut debounced) = (Packed::new(), Packed::new());
+        for (number, Entry { payload: job, .. }) in (1..).zip(jobs) {
+            let Some((lock, ttl)) = Lock::of(job).zip(ttl_of(job)) else {
+                continue;
+            };
+            let (key, ttl) = (moves.keys.lock(&lock.name), milliseconds(ttl));
+            if lock.until == Until::Replaced {
+                debounced.row(number, &[&key, &ttl, &job.edit().remove(&["jid"]).finish()]);
+            } else {
+                locks.row(number, &[&key, &ttl]);
+            }
+        }
+        moves.bulk_step(&LUA, &[&"take_locks"], &locks);
+        moves.bulk_step(&DEBOUNCE, &[&"debounce"], &debounced);
+    }
+
+    /// Were such a lock released after the start, a push in between would be dropped, although the
+    /// job may already have read what that push was about.
+    fn start(&self, job: &Payload) -> Start {
+        match until_of(job) {
+            Some(Until::Started) => Start::First,
+            _ => Start::Unrecorded,
+        }
+    }
+
+    fn started(&self, moves: &mut Moves, _held: &str, jobs: &[Started]) {
+        let mut locks = Packed::new();
+        for (number, Started { job, .. }) in (1..).zip(jobs) {
+            if let Some(lock) = Lock::of(job).filter(|lock| lock.until == Until::Started) {
+                locks.row(number, &[&moves.keys.lock(&lock.name), &job.jid()]);
+            }
+        }
+        moves.bulk_step(&LUA, &[&"release_locks"], &locks);
+    }
+
+    fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
+        let (mut released, mut outlasting) = (Packed::new(), Packed::new());
+        for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
+            let Some(lock) = Lock::of(ack.job) else {
+                continue;
+            };
+            let (key, jid) = (moves.keys.lock(&lock.name), ack.job.jid());
+            match (lock.until, ack.fate) {
+                (Until::Ttl, Fate::Succeeded) => {
+                    outlasting.row(ack.number, &[&key, &jid, &"ended"])
+                }
+                (Until::Ttl, _) => outlasting.row(ack.number, &[&key, &jid, &"failed"]),
+                _ => released.row(ack.number, &[&key, &jid]),
+            };
+        }
+        moves.bulk_step(&LUA, &[&"release_locks"], &released);
+        moves.bulk_step(&LUA, &[&"outlast_jobs"], &outlasting);
+    }
+}
+
+/// The lock that a job asked for when it was pushed.
+pub(crate) struct Lock {
+    pub name: String,
+    pub until: Until,
+}
+
+impl Lock {
+    pub(crate) fn of(job: &Payload) -> Option<Self> {
+        let mark = job.get(FIELD)?;
+        Some(Self {
+            name: [job.class(), ":", &mark.get("key")?.as_word()].concat(),
+            until: mark.member("until").unwrap_or(Until::Done),
+        })
+    }
+}
+
+fn until_of(job: &Payload) -> Option<Until> {
+    job.get(FIELD)?.member("until").ok()
+}
+
+/// How long after the job is due its lock lasts at most.
+fn ttl_of(job: &Payload) -> Option<Duration> {
+    job.get(FIELD)?
+        .member("ttl")
+        .ok()
+        .map(Duration::from_millis)
+}

@@ -1,0 +1,61 @@
+-- Adding jobs that have capabilities, which only Sidekiq's format can carry.
+local NAMESPACE = OWN:sub(1, -1 - #'stdq:')
+local SCHEDULE = NAMESPACE .. 'schedule'
+
+local function add_to_queue(queue, payloads)
+  tolerate(call, 'SADD', NAMESPACE .. 'queues', queue)
+  call_over('LPUSH', NAMESPACE .. 'queue:' .. queue, payloads)
+  return true
+end
+
+-- Enqueues jobs that a script has released, and that have no "enqueued_at" yet. If the queue is not
+-- a list they go to the schedule, and the scheduler deals with them.
+local function enqueue(queue, payloads)
+  -- To the millisecond and with no trailing zeros, as Ruby would write it back.
+  local ending, stamped = ',"enqueued_at":' .. now_text():sub(1, -4):match('^(.-%.%d%d-)0*$') .. '}', {}
+  for i, payload in ipairs(payloads) do stamped[i] = payload:sub(1, -2) .. ending end
+  if tolerate(add_to_queue, queue, stamped) then return end
+  for _, payload in ipairs(payloads) do call('ZADD', SCHEDULE, now_text(), payload) end
+end
+
+local function append(lists, name, item)
+  local list = lists[name]
+  if list then list[#list + 1] = item else lists[name] = {item} end
+end
+
+-- The jobs that are being added, by number. A capability's step may set a job's
+--   duplicate_of   the jid of another job, which stands for it
+--   is_placed      if the job is not to be added to its queue or the schedule
+-- and may leave functions in `once_placed`, for what must not be written unless the jobs are.
+local added, once_placed
+
+--   rows   the queue, when the job is due or '', its jid, and its payload
+function steps.begin_adding(rows)
+  added, once_placed = {}, {}
+  for at = 1, #rows, 5 do
+    added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = rows[at + 4]}
+  end
+end
+
+function steps.place_added()
+  local queued, scheduled = {}, {}
+  for _, job in ipairs(added) do
+    if job.due == '' and not job.is_placed then
+      append(queued, job.queue, job.payload)
+    elseif not job.is_placed then
+      scheduled[#scheduled + 1], scheduled[#scheduled + 2] = job.due, job.payload
+    end
+  end
+  for queue, payloads in pairs(queued) do add_to_queue(queue, payloads) end
+  call_over('ZADD', SCHEDULE, scheduled)
+  for _, finish in ipairs(once_placed) do finish() end
+end
+
+-- Ends the move with the number of each added job that was a duplicate, and the other job's jid.
+function steps.read_duplicates()
+  local found = {}
+  for number, job in ipairs(added) do
+    if job.duplicate_of then found[#found + 1] = {number, job.duplicate_of} end
+  end
+  return found
+end
