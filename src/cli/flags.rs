@@ -29,14 +29,18 @@ impl Flag {
         }
     }
 
-    /// Whether a later one takes its place, as a wrapper script needs. That goes for a setting,
+    /// Whether a later one takes its place, as a wrapper script needs. That goes for an amount or a setting,
     /// unless whoever gives two would expect both to count.
     pub(super) fn can_be_overridden(&self) -> bool {
         let is_one_of_many = matches!(
             self.name,
             "tls-ca" | "require" | "on-death" | "listen" | "metrics"
         );
-        self.key.is_some() && !is_one_of_many
+        let is_an_amount = matches!(
+            self.value,
+            "" | "N" | "THREADS" | "TIME" | "SECONDS" | "SIZE"
+        );
+        is_an_amount || (self.key.is_some() && !is_one_of_many)
     }
 
     pub(super) const fn short(self, letter: char) -> Self {

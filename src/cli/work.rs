@@ -86,6 +86,12 @@ pub(super) const FLAGS: &[&[Flag]] = &[
         .key("dead_max_age"),
         Flag::new("on-death", "CLASS", "a job to push for each one that dies").key("on_death"),
         Flag::new(
+            "allow-eviction",
+            "",
+            "start even if a full Redis may delete jobs",
+        )
+        .key("allow_eviction"),
+        Flag::new(
             "until-empty",
             "",
             "exit once no job is queued, due or running",
@@ -244,6 +250,7 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
         queues: queues(call, format)?,
         tag: call.text("tag")?.unwrap_or_default().to_owned(),
         scheduler: !call.is_on("no-scheduler")?,
+        allows_eviction: call.is_on("allow-eviction")?,
         until_empty: call.is_on("until-empty")?,
         log_level,
         log_format: call

@@ -42,7 +42,7 @@ impl Program {
     pub(super) fn start(&self, args: Raw, variables: &[(&str, &str)]) -> Result<Process, Failure> {
         let mut launch = self.0.clone();
         for word in &mut launch.words {
-            let Some(index) = placeholder(word) else {
+            let Some((option, index)) = placeholder(word) else {
                 continue;
             };
             let missing = || {
@@ -51,12 +51,8 @@ impl Program {
                     format!("the job has no argument for {word}"),
                 )
             };
-            *word = args
-                .items()
-                .nth(index)
-                .ok_or_else(missing)?
-                .as_word()
-                .into_owned();
+            let argument = args.items().nth(index).ok_or_else(missing)?;
+            *word = [option, &argument.as_word()].concat();
         }
         Process::start(&launch, variables).map_err(|cause| {
             blame::cannot(
@@ -85,8 +81,18 @@ fn check(path: &str) -> Result<(), String> {
     })
 }
 
-fn placeholder(word: &str) -> Option<usize> {
-    word.strip_prefix('{')?.strip_suffix('}')?.parse().ok()
+/// The `N` of a word that is `{N}` or `--name={N}`, and what stands before it. Anywhere else an
+/// argument could become part of a script.
+fn placeholder(word: &str) -> Option<(&str, usize)> {
+    let (option, number) = word.strip_suffix('}')?.split_once('{')?;
+    let name = option
+        .strip_prefix("--")
+        .and_then(|it| it.strip_suffix('='));
+    let is_name = |name: &str| {
+        name.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    (option.is_empty() || name.is_some_and(is_name)).then_some((option, number.parse().ok()?))
 }
 
 fn is_on_path(name: &str) -> bool {

@@ -5,6 +5,7 @@ mod ack;
 pub(crate) mod bench;
 mod commands;
 mod emptiness;
+mod eviction;
 mod fetch;
 mod held;
 pub(crate) mod inspect;
@@ -167,14 +168,6 @@ impl Store {
             .set_if_absent(&self.keys.layout(), &1)
             .apply()
             .map(drop)
-    }
-
-    /// The server's eviction policy, if it is one that can delete jobs.
-    pub(crate) fn risky_eviction_policy(&self) -> Option<String> {
-        let info = self.call(&[&"INFO", &"memory"]).ok()?;
-        let mut lines = info.text().lines();
-        let policy = lines.find_map(|line| line.strip_prefix("maxmemory_policy:"))?;
-        (policy != "noeviction").then(|| policy.to_owned())
     }
 }
 

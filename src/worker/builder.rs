@@ -52,6 +52,7 @@ pub(crate) struct Settings {
     pub kill_wait: Duration,
     pub scheduler: bool,
     pub until_empty: bool,
+    pub allows_eviction: bool,
     pub dead_limits: DeadLimits,
     pub on_death: Option<DeathAlert>,
     pub log_level: LogLevel,
@@ -75,6 +76,7 @@ impl Default for Settings {
             kill_wait: Duration::from_secs(2),
             scheduler: true,
             until_empty: false,
+            allows_eviction: false,
             dead_limits: DeadLimits::SIDEKIQ,
             on_death: None,
             log_level: LogLevel::default(),
@@ -167,6 +169,12 @@ impl Worker {
     /// With `true`, it stops once no job of its queues is queued, due or running.
     pub fn until_empty(mut self, on: bool) -> Self {
         self.settings.until_empty = on;
+        self
+    }
+
+    /// With `true`, it starts even if Redis's `maxmemory-policy` is one that can delete jobs.
+    pub fn allow_eviction(mut self, on: bool) -> Self {
+        self.settings.allows_eviction = on;
         self
     }
 

@@ -8,7 +8,7 @@ use super::state::Running;
 use super::{BackgroundTask, Mode, Shared};
 use crate::capabilities::Start;
 use crate::clock::Seconds;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::handler::Reason;
 use crate::job::field;
 use crate::log::{LogLevel, Subject};
@@ -28,6 +28,8 @@ pub(super) struct Heartbeat {
     /// Counts that Redis certainly did not get.
     unsent: Vec<(String, Tally)>,
     has_met_redis: bool,
+    /// Until then an error stops the worker from starting.
+    pub is_launched: bool,
 }
 
 impl BackgroundTask for Heartbeat {
@@ -52,7 +54,17 @@ impl BackgroundTask for Heartbeat {
         }
         if !self.has_met_redis {
             meet_redis(shared)?;
+            let refusal = eviction_risk(shared)?;
             self.has_met_redis = true;
+            match refusal {
+                // Redis was down when the worker started.
+                Some(error) if self.is_launched => shared.give_up(error),
+                Some(error) => {
+                    shared.store().retire(&shared.holder, &[])?;
+                    return Err(error);
+                }
+                None => {}
+            }
         }
         Ok(WITH_NEWS.min(self.due - Instant::now()))
     }
@@ -67,6 +79,7 @@ impl Heartbeat {
             round_trip: Duration::ZERO,
             unsent: Vec::new(),
             has_met_redis: false,
+            is_launched: false,
         }
     }
 
@@ -122,12 +135,27 @@ fn meet_redis(shared: &Shared) -> Result<()> {
         .map(|handler| (handler.class, handler.options.hides_args))
         .collect();
     shared.store().publish_hidden(&classes)?;
-    if let Some(policy) = shared.store().risky_eviction_policy() {
-        shared.log.warn(format_args!(
-            "Redis's maxmemory-policy {policy} can delete jobs; set it to noeviction"
-        ));
-    }
     Ok(())
+}
+
+/// The refusal of a Redis that may delete jobs, unless the user accepts that.
+fn eviction_risk(shared: &Shared) -> Result<Option<Error>> {
+    if shared.settings.allows_eviction {
+        return Ok(None);
+    }
+    let policy = match shared.store().policy_that_deletes_jobs() {
+        Err(error) if error.kind() == ErrorKind::Refused => {
+            let problem = "cannot tell whether Redis may evict jobs";
+            shared.log.warn(format_args!("{problem}: {error}"));
+            None
+        }
+        policy => policy?,
+    };
+    Ok(policy.map(|policy| {
+        let cure = "set it to noeviction, or accept that with --allow-eviction";
+        let problem = format!("Redis's maxmemory-policy {policy} can delete jobs; {cure}");
+        Error::new(ErrorKind::Refused, problem)
+    }))
 }
 
 /// A thread cannot be killed, so all that can be done about an ignored timeout is to say so, once.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::failover::Failover;
 use super::heartbeat::Heartbeat;
 use super::recovery::Recovery;
 use super::scheduler::Scheduler;
 use super::supervisor::Supervisor;
 use super::task::Wakeups;
-use super::watcher::{Failover, Watcher};
+use super::watcher::Watcher;
 use super::{BackgroundTask, Settings, Shared, Worker, WorkerHandle, queues, signals, task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Event, Handler};
@@ -111,6 +112,7 @@ impl Worker {
             Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
             Err(error) => shared.outage_log.report(&shared.log, &error),
         }
+        heartbeat.is_launched = true;
         if let Some(on_identity) = on_identity {
             on_identity(shared.identity());
         }

@@ -3,6 +3,7 @@
 mod advice;
 mod alert;
 mod builder;
+mod failover;
 mod handle;
 mod heartbeat;
 mod held_job;

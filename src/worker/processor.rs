@@ -35,10 +35,14 @@ impl Processor {
     }
 
     /// Waits for a job that has all that it needs to start, and syncs whenever the worker needs
-    /// that. `None` once the worker is stopping.
+    /// that. `None` once the worker is stopping, or has slowed down to fewer processors.
     fn claim<'a>(&'a self, mut state: State<'a>, mut now: Instant) -> Option<Arc<HeldJob>> {
         let shared = &*self.shared;
         while state.mode() != Mode::Stopping {
+            if self.index >= state.processors_wanted() {
+                shared.call_for_help(&mut state, now);
+                break;
+            }
             if shared.should_sync(&state) {
                 state = shared.sync(state, SyncedBy::Processor);
                 now = Instant::now();

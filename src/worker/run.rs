@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Shared;
 use super::held_job::HeldJob;
@@ -17,6 +17,9 @@ use crate::job::{
 use crate::json::Value;
 use crate::log::{Count, LogLevel, RunEvent, Subject};
 use crate::store::{Ack, Ending};
+
+/// One reading serves a whole backlog of expired jobs for this long.
+const JUST_READ: Duration = Duration::from_millis(5);
 
 pub(super) struct Run<'a> {
     shared: &'a Shared,
@@ -37,9 +40,14 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn ack_if_expired(&self) -> Option<Ack> {
-        let now = &|| self.shared.store().clock.now();
-        if !capabilities::is_too_late(&self.job.payload, self.shared.options(self.job), now) {
+        let store = self.shared.store();
+        let options = self.shared.options(self.job);
+        if !capabilities::is_too_late(&self.job.payload, options, &|| store.clock.now()) {
             return None;
+        }
+        // Redis's clock may have stepped back since it was read, and the job be from after that.
+        if !store.clock.was_set_within(JUST_READ) && store.read_clock().is_err() {
+            return Some(self.job.ack_unstarted(Disposition::Requeue));
         }
         let expired = Outcome::expired(&self.context())?;
         Some(self.job.ack_unstarted(expired.disposition))

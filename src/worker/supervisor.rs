@@ -60,6 +60,8 @@ pub(super) struct Supervisor {
     reconcile_backoff: Backoff,
     /// The indexes of processors that have no thread.
     missing: Vec<usize>,
+    /// As of the last turn.
+    processors_wanted: usize,
     next_empty_check: Instant,
 }
 
@@ -73,7 +75,8 @@ impl Supervisor {
             quiet_hooks: None,
             next_reconcile: Instant::now(),
             reconcile_backoff: shared.backoff(),
-            missing: (0..shared.settings.concurrency).collect(),
+            missing: (0..shared.settings.concurrency).rev().collect(),
+            processors_wanted: shared.settings.concurrency,
             next_empty_check: Instant::now(),
             shared,
             tasks,
@@ -154,8 +157,12 @@ impl Supervisor {
     }
 
     fn start_processors(&mut self) -> Duration {
-        while let Some(&index) = self.missing.last() {
-            let shared = self.shared.clone();
+        let wanted = self.shared.state().processors_wanted();
+        if wanted < mem::replace(&mut self.processors_wanted, wanted) {
+            self.shared.work.notify_all();
+        }
+        while let Some(place) = self.missing.iter().rposition(|&index| index < wanted) {
+            let (shared, index) = (self.shared.clone(), self.missing[place]);
             if let Err(error) = spawn(
                 "processor",
                 Box::new(move || Processor { shared, index }.run()),
@@ -163,7 +170,7 @@ impl Supervisor {
                 self.shared.outage_log.report(&self.shared.log, &error);
                 return Duration::from_secs(1);
             }
-            self.missing.pop();
+            self.missing.remove(place);
         }
         Duration::MAX
     }

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use super::{BackgroundTask, Mode, Shared, queues};
 use crate::error::Result;
 use crate::random::Backoff;
-use crate::redis::Moved;
-use crate::redis::url::Address;
 use crate::store::Watch;
 use crate::sync::{WakeupState, lock};
 
@@ -236,38 +234,6 @@ fn obey(shared: &Shared, order: &str) {
         _ => shared
             .log
             .warn(format_args!("ignored the unknown order {order}")),
-    }
-}
-
-const INTERVAL: Duration = Duration::from_millis(200);
-
-#[derive(Default)]
-pub(super) struct Failover {
-    primary: Option<Address>,
-    is_unanswered: bool,
-}
-
-impl BackgroundTask for Failover {
-    fn turn(&mut self, shared: &Shared) -> Result<Duration> {
-        let primary = match shared.store().server.check_primary() {
-            None => return Ok(Duration::MAX),
-            Some(Ok(primary)) => primary,
-            // The primary may be well, so this is no outage.
-            Some(Err(error)) => {
-                if !std::mem::replace(&mut self.is_unanswered, true) {
-                    shared.log.warn(format_args!("{error}"));
-                }
-                return Ok(5 * INTERVAL);
-            }
-        };
-        self.is_unanswered = false;
-        if let Some(old) = self.primary.as_ref().filter(|old| **old != primary) {
-            shared.log.warn(format_args!("{}", Moved(old, &primary)));
-            shared.wakeups.hang_up_watcher();
-            shared.update(|state| state.link.lose_track());
-        }
-        self.primary = Some(primary);
-        Ok(INTERVAL)
     }
 }
 

@@ -74,6 +74,7 @@ pub(super) fn as_fault(error: Error) -> Error {
 fn examine(mut call: Call) -> Result<Report> {
     let mut report = Report::default();
     let mut client = call.client()?;
+    let allows_eviction = call.is_on("allow-eviction")?;
     let of_groups = queues::of_groups(&mut call);
     #[cfg(feature = "ruby")]
     let leaves_redis_to_the_app =
@@ -100,7 +101,7 @@ fn examine(mut call: Call) -> Result<Report> {
         }
     };
     let admin = Admin::new(client);
-    if server::examine(admin.store(), &mut report)
+    if server::examine(admin.store(), allows_eviction, &mut report)
         && let Err(error) = queues::examine(&admin, planned.as_ref(), &mut report)
     {
         report.add(

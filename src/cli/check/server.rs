@@ -7,7 +7,7 @@ use crate::store::Store;
 use crate::store::inspect::health::ServerInfo;
 
 /// False if Redis cannot be used at all.
-pub(super) fn examine(store: &Store, report: &mut Report) -> bool {
+pub(super) fn examine(store: &Store, allows_eviction: bool, report: &mut Report) -> bool {
     // Connecting refuses a server that is too old, a cluster or a replica.
     if let Err(error) = access(store, report).and_then(|()| store.try_scripts()) {
         report.add(Fault, "redis", error.to_string());
@@ -21,7 +21,7 @@ pub(super) fn examine(store: &Store, report: &mut Report) -> bool {
                 "redis",
                 format!("{} answers as version {version}", store.server.url),
             );
-            eviction(&info, report);
+            eviction(&info, allows_eviction, report);
             persistence(&info, report);
         }
         Err(error) => {
@@ -52,15 +52,19 @@ fn access(store: &Store, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn eviction(info: &ServerInfo, report: &mut Report) {
+fn eviction(info: &ServerInfo, is_allowed: bool, report: &mut Report) {
     match info.text("maxmemory_policy") {
-        "noeviction" => {}
         "" => report.add(Warning, "eviction", "the server does not tell its policy"),
-        policy => {
-            let text =
-                format!("the policy {policy} can delete jobs or their locks; set noeviction");
-            report.add(Fault, "eviction", text);
+        policy if policy.starts_with("allkeys") => {
+            let stops_workers = !is_allowed && info.text("maxmemory") != "0";
+            let text = format!("the policy {policy} can delete jobs at maxmemory; set noeviction");
+            report.add(
+                if stops_workers { Fault } else { Warning },
+                "eviction",
+                text,
+            );
         }
+        _ => {}
     }
     let percent = (info.number("used_memory") * 100).checked_div(info.number("maxmemory"));
     if let Some(percent @ 90..) = percent {
@@ -68,7 +72,7 @@ fn eviction(info: &ServerInfo, report: &mut Report) {
         let text = format!("{percent}% of maxmemory is used, and a full Redis refuses pushes");
         report.add(verdict, "eviction", text);
     }
-    report.or_ok("eviction", "no key is ever evicted");
+    report.or_ok("eviction", "no job is ever evicted");
 }
 
 fn persistence(info: &ServerInfo, report: &mut Report) {

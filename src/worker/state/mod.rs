@@ -136,6 +136,11 @@ impl WorkerState {
         self.acks.add(ack, now);
     }
 
+    /// How many processors to have. Idle ones would hold the pids that jobs' processes lack.
+    pub(super) fn processors_wanted(&self) -> usize {
+        self.throttle.threads().max(1)
+    }
+
     /// For a job, still counted as running, that the host had no room for. The result is how many
     /// jobs may now run at once, if the worker was at full speed before.
     pub(super) fn slow_down(&mut self, now: Instant) -> Option<usize> {

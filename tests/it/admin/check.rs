@@ -46,7 +46,14 @@ fn a_sound_setup_passes_and_nothing_is_changed() {
 #[test]
 fn a_mistake_in_the_config_is_a_fault_and_the_server_is_still_checked() {
     let redis = durable();
-    redis.call(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    redis.call(&[
+        "CONFIG",
+        "SET",
+        "maxmemory-policy",
+        "allkeys-lru",
+        "maxmemory",
+        "1gb",
+    ]);
     let found = findings(attempt(&redis, "check --job A=./missing"));
     assert!(
         found[0].starts_with("fault config") && found[0].contains("./missing"),

@@ -19,10 +19,10 @@ fn a_command_gets_its_arguments_as_words_and_as_input_with_no_shell() {
     let show =
         r#"printf '<%s>' "$@"; echo; cat; echo $STDQ_JID $STDQ_CLASS $STDQ_QUEUE $STDQ_ATTEMPT"#;
     redis.folder.write("show me", show);
-    let job = "A=sh 'show me' {0} {1}  {2} x{0} ''";
+    let job = "A=sh 'show me' {0} {1}  {2} x{0} '' --size={2}";
     let log = Finished::run(&mut stdq(&redis, &["work", "--until-empty", "--job", job])).success();
 
-    let words = r#"<a b; $(touch owned)><{"z":1.0,"a":null}><9007199254740993><x{0}><>"#;
+    let words = r#"<a b; $(touch owned)><{"z":1.0,"a":null}><9007199254740993><x{0}><><--size=9007199254740993>"#;
     for line in [words, args, &format!("{jid} A default 1")] {
         assert!(
             log.contains(&format!("jid={jid}: {line}\n")),

@@ -1,6 +1,6 @@
 //! A job that never ran is never discarded, and the host's trouble is not the job's.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use stdq::json;
 
@@ -83,6 +83,38 @@ fn commands_that_find_no_descriptors_spend_no_attempt() {
     let log = stop(worker);
     assert_eq!(failures(&redis, "dead"), [""; 0]);
     assert!(log.contains("Too many open files"), "{log}");
+}
+
+#[test]
+fn commands_that_find_no_pids_take_those_of_idle_threads() {
+    for concurrency in ["-c25", "-c40"] {
+        let redis = Redis::start_on_tcp(&[]);
+        let jobs = (0..150).map(|_| Request::new("A", ()).retries(0));
+        redis.client().push_all(jobs).unwrap();
+        // Root has no such limit. Any other user's count starts afresh in a user namespace.
+        let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
+        let become_another = if is_root {
+            "setpriv --reuid=61234"
+        } else {
+            "unshare --user"
+        };
+        let program = redis.folder.file("stdq");
+        fs::copy(env!("CARGO_BIN_EXE_stdq"), &program).unwrap();
+        let mut work = Command::new("env");
+        work.args(become_another.split(' '))
+            .args([
+                "prlimit",
+                "--nproc=32",
+                &program,
+                "work",
+                concurrency,
+                "--until-empty",
+            ])
+            .args(["--job=A=sleep 0.05", "--redis", &redis.url()]);
+        let log = Finished::run(work.current_dir(redis.folder.path())).success();
+        assert!(log.contains("slowing down"), "{log}");
+        assert_eq!(log.matches(": done").count(), 150, "{log}");
+    }
 }
 
 #[test]

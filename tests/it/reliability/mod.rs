@@ -2,6 +2,7 @@
 
 mod access;
 mod chaos;
+mod clocks;
 mod costs;
 mod crashes;
 mod cuts;

@@ -14,6 +14,7 @@ use super::{Folder, PATIENCE, Program, Transcript, free_port, wait_for, wait_unt
 pub struct Redis {
     server: Option<Program>,
     options: Vec<String>,
+    clock_file: Option<String>,
     /// 0 unless it listens on TCP as well as on its socket.
     pub port: u16,
     pub folder: Folder,
@@ -29,6 +30,14 @@ impl Redis {
         Self::launch(0, options).expect("the server did not start")
     }
 
+    /// Its clock is off by the seconds that this file says at the time, such as `-60`.
+    pub fn start_with_clock(file: &str) -> Self {
+        let mut redis = Self::start();
+        redis.clock_file = Some(file.to_owned());
+        redis.restart();
+        redis
+    }
+
     /// Also on a loopback port, which its URL then names.
     pub fn start_on_tcp(options: &[&str]) -> Self {
         wait_for("a free port", || Self::launch(free_port(), options))
@@ -39,6 +48,7 @@ impl Redis {
         let mut redis = Self {
             server: None,
             options,
+            clock_file: None,
             port,
             folder: Folder::new(),
         };
@@ -76,6 +86,18 @@ impl Redis {
                 &self.socket(),
             ])
             .args(&self.options);
+        if let Some(file) = &self.clock_file {
+            command.envs([
+                // The C library comes before jemalloc, whose start would ask for the time too early.
+                (
+                    "LD_PRELOAD",
+                    "/usr/$LIB/faketime/libfaketimeMT.so.1 libc.so.6",
+                ),
+                ("FAKETIME_TIMESTAMP_FILE", file),
+                ("FAKETIME_NO_CACHE", "1"),
+                ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+            ]);
+        }
         let mut server = Program::start(&mut command);
         let is_up = || {
             Connection::open(&self.socket())

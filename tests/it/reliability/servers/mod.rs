@@ -162,13 +162,33 @@ fn a_full_redis_still_takes_retries_and_drains() {
 }
 
 #[test]
-fn a_policy_that_evicts_gets_a_warning() {
-    for (policy, warnings) in [("allkeys-lru", 1), ("noeviction", 0)] {
-        let redis = Redis::start_with(&["--maxmemory-policy", policy]);
-        let (worker, log) = Runs::default().worker(redis.client());
-        worker.start().unwrap().stop().unwrap();
-        assert_eq!(log.count("can delete jobs"), warnings);
+fn a_policy_that_can_delete_jobs_stops_a_worker_unless_it_is_allowed() {
+    for (policy, limit, flag, starts) in [
+        ("allkeys-lru", "1gb", "--allow-eviction=no", false),
+        ("allkeys-random", "1gb", "--allow-eviction", true),
+        ("allkeys-lru", "0", "--allow-eviction=no", true),
+        ("volatile-lru", "1gb", "--allow-eviction=no", true),
+    ] {
+        let redis = Redis::start_with(&["--maxmemory-policy", policy, "--maxmemory", limit]);
+        let work = ["work", "--until-empty", "--job=A=true", flag];
+        let ended = Finished::run(&mut stdq(&redis, &work));
+        if starts {
+            assert!(!ended.success().contains("WARN"));
+        } else {
+            assert!(ended.complaint(1).contains("--allow-eviction"));
+            assert_eq!(redis.keys("*process*"), [""; 0]);
+        }
     }
+}
+
+#[test]
+fn such_a_policy_also_stops_a_worker_that_started_before_redis() {
+    let mut redis = Redis::start_with(&["--maxmemory-policy", "allkeys-lfu", "--maxmemory", "1gb"]);
+    redis.kill();
+    let worker = Runs::default().worker(redis.client()).0.start().unwrap();
+    redis.restart();
+    let error = worker.wait().unwrap_err().to_string();
+    assert!(error.contains("allkeys-lfu can delete jobs"), "{error}");
 }
 
 #[test]
