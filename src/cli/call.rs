@@ -10,6 +10,7 @@ use super::{commands, jobs};
 use crate::client::{self, Client, ClientBuilder};
 use crate::error::Result;
 use crate::handler::Registry;
+use crate::redis::Credentials;
 use crate::sync::lock;
 
 /// The config file's sections, which no flag stands for.
@@ -51,6 +52,15 @@ pub(super) struct Call {
     pub group: Option<Node>,
     /// The handlers that are built in.
     pub registry: Registry,
+    pub app: FromApp,
+}
+
+/// What a Ruby app adds to a call once it has loaded.
+#[derive(Default)]
+pub(super) struct FromApp {
+    /// The options that its classes declare, each like a section under `jobs`.
+    pub classes: Vec<Node>,
+    pub credentials: Option<Credentials>,
 }
 
 impl Call {
@@ -68,6 +78,7 @@ impl Call {
             config,
             group: None,
             registry,
+            app: FromApp::default(),
         })
     }
 
@@ -137,6 +148,9 @@ impl Call {
             }
         }
         client = client.or_local_url()?;
+        if let Some(get) = self.app.credentials.clone() {
+            client = client.credentials(move || get());
+        }
         if let Some(configure) = &*lock(&CONFIGURE_CLIENT) {
             client = configure(client);
         }

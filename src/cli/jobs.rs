@@ -27,9 +27,11 @@ const KEYS: &[&[&str]] = &[
 
 /// Finds a mistake in any class, whichever of them the command goes on to use.
 pub(super) fn check(config: Node) -> Result<()> {
-    sections(config)?
-        .into_iter()
-        .try_for_each(|job| apply(job, Options::DEFAULT).map(drop))
+    sections(config)?.into_iter().try_for_each(check_class)
+}
+
+pub(super) fn check_class(job: Node) -> Result<()> {
+    apply(job, Options::DEFAULT).map(drop)
 }
 
 /// Each class's section.
@@ -44,7 +46,8 @@ impl Call {
     }
 
     pub(super) fn name_for_options<'a>(&self, class: &'a str) -> &'a str {
-        let is_named = self.section(class).is_some() || self.registry.own_position(class).is_some();
+        let is_named = self.section(class).or(self.declared(class)).is_some()
+            || self.registry.own_position(class).is_some();
         if is_named { class } else { ANY_CLASS }
     }
 
@@ -54,8 +57,18 @@ impl Call {
             Some(index) => self.registry.handlers[index].options,
             None => Options::DEFAULT,
         };
-        self.section(class)
-            .map_or(Ok(built_in), |job| apply(job, built_in))
+        // An app's class that the file does not name is still among those that `*` stands for.
+        let layers = match (self.declared(class), self.section(class)) {
+            (Some(declared), None) => [self.section(ANY_CLASS), Some(declared)],
+            (declared, section) => [declared, section],
+        };
+        let mut layers = layers.into_iter().flatten();
+        layers.try_fold(built_in, |options, job| apply(job, options))
+    }
+
+    fn declared(&self, class: &str) -> Option<Node> {
+        let mut classes = self.app.classes.iter().copied();
+        classes.find(|declared| declared.name() == class)
     }
 
     fn section(&self, class: &str) -> Option<Node> {

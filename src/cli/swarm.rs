@@ -61,6 +61,7 @@ fn run(call: Call) -> Result<()> {
     let command = call.given.command;
     let flags = call.given.flags.clone();
     let path = call.text("config")?;
+    let has_built_in_jobs = !call.registry.handlers.is_empty();
     // This finds most mistakes before any worker starts, and builds no lazy state.
     let Settings {
         log_level,
@@ -74,28 +75,32 @@ fn run(call: Call) -> Result<()> {
             flags: flags.clone(),
             words: Vec::new(),
         };
-        plan(Call {
-            given,
-            config: Node::load(path)?,
-            group: None,
-            registry: Handlers::new(()).registry,
-        })
+        plan(
+            Call {
+                given,
+                config: Node::load(path)?,
+                group: None,
+                registry: Handlers::new(()).registry,
+                app: Default::default(),
+            },
+            has_built_in_jobs,
+        )
     };
     swarm::run(&read_plan, &|| Log::start(log_level, log_format, None))
 }
 
-fn plan(mut call: Call) -> Result<Plan> {
+fn plan(mut call: Call, has_built_in_jobs: bool) -> Result<Plan> {
     let only = call.text("group")?;
     let mut groups = Vec::new();
     for section in sections(&call)? {
         if only.is_none_or(|name| name == section.name()) {
             call.group = Some(section);
-            groups.push(group(&call, section.name())?);
+            groups.push(group(&call, section.name(), has_built_in_jobs)?);
         }
     }
     call.group = None;
     if groups.is_empty() {
-        groups.push(group(&call, "")?);
+        groups.push(group(&call, "", has_built_in_jobs)?);
     }
     if groups.iter().all(|group| group.count == 0) {
         return Err(Error::invalid("a swarm needs at least 1 process"));
@@ -123,13 +128,19 @@ fn plan(mut call: Call) -> Result<Plan> {
     })
 }
 
-fn group(call: &Call, name: &'static str) -> Result<Group> {
-    let processors = || thread::available_parallelism().map_or(1, usize::from);
+#[cfg_attr(not(feature = "ruby"), allow(unused_variables))]
+fn group(call: &Call, name: &'static str, has_built_in_jobs: bool) -> Result<Group> {
+    // A group with one thread is there to run its jobs one at a time.
+    let own_threads = call
+        .group
+        .map(|group| group.read("concurrency", Setting::count));
+    let usual_count = match own_threads.transpose()?.flatten() {
+        Some(1) => 1,
+        _ => thread::available_parallelism().map_or(1, usize::from),
+    };
     let mut group = Group {
         name,
-        count: call
-            .read("processes", processes)?
-            .unwrap_or_else(processors),
+        count: call.read("processes", processes)?.unwrap_or(usual_count),
         max_memory: call.read("max-memory", Setting::size)?,
         flags: Vec::new(),
         uses_known_redis: true,
@@ -139,7 +150,7 @@ fn group(call: &Call, name: &'static str) -> Result<Group> {
     }
     // One worker loads the app once, and the processes are its forks.
     #[cfg(feature = "ruby")]
-    if super::programs::ruby::is_wanted(call)? && group.count > 0 {
+    if super::programs::ruby::is_wanted_beside(call, has_built_in_jobs)? && group.count > 0 {
         if call.text("ruby-processes")?.is_none() {
             group
                 .flags

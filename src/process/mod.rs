@@ -17,6 +17,8 @@ mod transcript;
 #[cfg(feature = "ruby")]
 pub(crate) use blame::ending;
 pub(crate) use main_thread::run_to_the_end;
+#[cfg(feature = "ruby")]
+pub(crate) use notice::await_turn;
 pub(crate) use persistent::{Lifetime, Persistent};
 pub(crate) use program::Program;
 

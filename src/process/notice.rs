@@ -16,16 +16,30 @@ pub(super) const QUIET: &str = "STATUS=quiet";
 pub(super) const STOPPING: &str = "STOPPING=1";
 /// The start of a notice that only a swarm heeds.
 pub(super) const IDENTITY: &str = "X_STDQ_IDENTITY=";
+/// Its app has loaded, and has start-up hooks. It waits for the end of its input to run them.
+pub(super) const AWAITS_TURN: &str = "X_STDQ_AWAITS_TURN=1";
 /// Another worker's app can now run its start-up hooks beside this one's.
 pub(super) const MADE_WAY: &str = "X_STDQ_MADE_WAY=1";
 
 /// A notice that cannot be delivered has nobody waiting for it.
 pub(super) fn send(notice: &str) {
     let _ = match env::var("NOTIFY_SOCKET") {
-        _ if number(SWARM) == Some(std::os::unix::process::parent_id().into()) => to_swarm(notice),
+        _ if is_in_a_swarm() => to_swarm(notice),
         Ok(path) => to_systemd(&path, notice),
         Err(_) => Ok(()),
     };
+}
+
+/// In a swarm, waits until the worker that this one replaces has made way.
+#[cfg(feature = "ruby")]
+pub(crate) fn await_turn() {
+    if is_in_a_swarm() && to_swarm(AWAITS_TURN).is_ok() {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    }
+}
+
+fn is_in_a_swarm() -> bool {
+    number(SWARM) == Some(std::os::unix::process::parent_id().into())
 }
 
 fn to_swarm(notice: &str) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! Running a Sidekiq or Resque app as a runner.
 //!
 //! The adapter is the Ruby beside this file, which is passed to the app's own `ruby`. It loads the
-//! app and its gem, and reports their settings. It runs each job through the gem, and answers with
-//! what the gem decided. Only the worker moves the job.
+//! app and its gem, and reports their settings. The gem then runs each job, and the adapter answers
+//! with what the gem decided. Only the worker moves the job.
 
 mod template;
 
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -21,31 +21,75 @@ use crate::sys::launch::Launch;
 use template::Template;
 
 /// Each file's name in backtraces, and its text.
-const COMMON: [&str; 2] = [
-    "stdq/adapter.rb",
-    stripped!(include_str!("adapter.rb"), "#"),
-];
-const SIDEKIQ: [&str; 2] = [
-    "stdq/sidekiq.rb",
-    stripped!(include_str!("sidekiq.rb"), "#"),
-];
-const RESQUE: [&str; 2] = ["stdq/resque.rb", stripped!(include_str!("resque.rb"), "#")];
-const LOADER: &str =
-    "ARGV.shift(4).each_slice(2) { |name, text| eval(text, TOPLEVEL_BINDING, name) }; Stdq.main";
+macro_rules! sources {
+    ($($name:literal),*) => {
+        &[$(concat!("stdq/", $name), stripped!(include_str!($name), "#")),*]
+    };
+}
+
+const COMMON: &[&str] = sources!("adapter.rb", "address.rb", "fork.rb");
+const SIDEKIQ: &[&str] = sources!(
+    "sidekiq/app.rb",
+    "sidekiq/classes.rb",
+    "sidekiq/desk.rb",
+    "sidekiq/fetchers.rb",
+    "sidekiq/hand.rb",
+    "sidekiq/jobs.rb",
+    "sidekiq/patches.rb",
+    "sidekiq/questions.rb"
+);
+const RESQUE: &[&str] = sources!("resque.rb");
+/// The last three arguments are for `Stdq.main`.
+const LOADER: &str = "ARGV.shift(ARGV.size - 3).each_slice(2) { |name, text| eval(text, TOPLEVEL_BINDING, name) }; Stdq.main";
 
 crate::json_struct! {
-    /// How the app would have had Sidekiq or Resque run.
+    /// How the app would have had Sidekiq or Resque run. Times are in seconds.
     pub(crate) struct AppSettings {
+        pub capsules: Vec<Capsule>,
+        pub timeout: Option<f64>,
+        /// How long a job then has to stop.
+        pub shutdown_grace: f64,
+        pub tag: Option<String>,
+        pub labels: Vec<String>,
+        pub log_level: Option<String>,
+        pub logs_json: bool,
+        pub max_retries: Option<u32>,
+        /// These two are there only if the app has set them.
+        pub dead_max_jobs: Option<u32>,
+        pub dead_max_age: Option<f64>,
+        pub connection: Connection,
+        /// The options that classes declare, as the JSON of a config file's `jobs`.
+        pub classes: String,
+        /// What would not be honoured, though jobs can run.
+        pub faults: Vec<String>,
+        /// A gem that frees the lock of any job that it cannot find in Sidekiq's own keys.
+        pub lock_reaper: Option<String>,
+        pub has_startup_hooks: bool,
+        /// It has its own way to enqueue due jobs.
+        pub promotes: bool,
+        pub has_client_middleware: bool,
+    }
+}
+
+crate::json_struct! {
+    pub(crate) struct Capsule {
+        pub name: String,
         pub threads: usize,
         /// Each name and weight. It is empty if the app has no say.
         pub queues: Vec<(String, u32)>,
-        pub timeout: Option<f64>,
-        pub tag: Option<String>,
-        pub max_retries: Option<u32>,
-        pub dead_max_jobs: Option<u32>,
-        pub dead_max_age: Option<f64>,
-        /// The app's Redis, as values for the flags that name one.
-        pub connection: Object,
+    }
+}
+
+crate::json_struct! {
+    /// The app's Redis.
+    pub(crate) struct Connection {
+        /// Values for the flags that name one.
+        pub flags: Object,
+        /// The contents of the files for more such flags.
+        pub pems: Object,
+        pub login: Option<(String, String)>,
+        /// A setting that the worker cannot follow.
+        pub refusal: Option<String>,
     }
 }
 
@@ -57,6 +101,8 @@ pub(crate) struct App {
     uses_template: bool,
     /// The first Ruby, until it is put to use.
     loaded: Mutex<Option<Launched>>,
+    /// The first that runs jobs, likewise.
+    started: Mutex<Option<Launched>>,
     template: Mutex<Option<Template>>,
 }
 
@@ -78,8 +124,8 @@ impl App {
         let program = |report| {
             let words = [
                 &["ruby", "-e", LOADER, "--"][..],
-                &COMMON,
-                &gem,
+                COMMON,
+                gem,
                 &[&options, role, report],
             ];
             Program::new(Launch {
@@ -93,6 +139,7 @@ impl App {
             later: program("")?,
             uses_template,
             loaded: Mutex::default(),
+            started: Mutex::default(),
             template: Mutex::default(),
         })
     }
@@ -101,19 +148,35 @@ impl App {
     pub(crate) fn load(&self) -> Result<AppSettings> {
         let cannot = |cause: io::Error| Error::cannot("load the app", &cause);
         let mut ruby = self.first.launch().map_err(cannot)?;
-        let report = read_report(&mut ruby).map_err(cannot)?;
+        let report = read_report(&mut ruby, "loaded ").map_err(cannot)?;
         *lock(&self.loaded) = Some(ruby);
-        json::parse(&report).map_err(|error| Error::from(error).within(&"the app's settings"))
+        parse_report(&report)
+    }
+
+    /// Starts a loaded app. Its start-up hooks may have changed its settings.
+    pub(crate) fn start(&self) -> Result<AppSettings> {
+        let cannot = |cause: io::Error| Error::cannot("start the app", &cause);
+        let mut ruby = self.launch().map_err(cannot)?;
+        let report = read_report(&mut ruby, "started ").map_err(cannot)?;
+        *lock(&self.started) = Some(ruby);
+        parse_report(&report)
     }
 
     fn next_ruby(&self) -> io::Result<Launched> {
-        let loaded = lock(&self.loaded).take();
-        loaded.map_or_else(|| self.later.launch(), Ok)
+        let Some(mut ruby) = lock(&self.loaded).take() else {
+            return self.later.launch();
+        };
+        // It has waited for this since it loaded.
+        ruby.channels.input.write_all(b" ")?;
+        Ok(ruby)
     }
 }
 
 impl Launcher for App {
     fn launch(&self) -> io::Result<Launched> {
+        if let Some(ruby) = lock(&self.started).take() {
+            return Ok(ruby);
+        }
         if !self.uses_template {
             return self.next_ruby();
         }
@@ -127,7 +190,12 @@ impl Launcher for App {
     }
 }
 
-fn read_report(ruby: &mut Launched) -> io::Result<String> {
+fn parse_report(report: &str) -> Result<AppSettings> {
+    json::parse(report).map_err(|error| Error::from(error).within(&"the app's settings"))
+}
+
+/// Ruby writes nothing after it until it is sent something.
+fn read_report(ruby: &mut Launched, prefix: &str) -> io::Result<String> {
     const CHECK_INTERVAL: Duration = Duration::from_millis(20);
     let answers = &ruby.channels.answers;
     answers.set_read_timeout(Some(CHECK_INTERVAL))?;
@@ -143,5 +211,6 @@ fn read_report(ruby: &mut Launched) -> io::Result<String> {
             _ => {}
         }
     }
-    String::from_utf8(report).map_err(io::Error::other)
+    let report = String::from_utf8(report).map_err(io::Error::other)?;
+    Ok(report.strip_prefix(prefix).unwrap_or(&report).to_owned())
 }

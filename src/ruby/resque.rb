@@ -31,12 +31,26 @@ module Stdq
     end
   end
 
+  # Extends each Resque::Job.
+  module Performance
+    # Whether a hook kept it from running.
+    attr_reader :was_skipped
+
+    def perform
+      super.tap { |was_performed| @was_skipped = !was_performed }
+    end
+  end
+
   class App
     PROGRAM = "resque"
     # How often a fork is checked, in case something that it started holds its pipe open.
-    CHECK_INTERVAL = 0.5
-    # `stop` is the worker's reason for killing the fork, if it gave one.
-    Run = Struct.new(:line, :job, :fork, :answer, :is_answered, :stop)
+    CHECK_INTERVAL = 0.1
+    # Raises TermException in a fork that ignores TERM, as Resque's do without TERM_CHILD.
+    OWN_TERM = "URG"
+    # It comes before the answer of a job that a TermException has ended.
+    TERMINATED = "terminated "
+    # `stop` is the worker's reason for ending the fork, if it gave one.
+    Run = Struct.new(:line, :job, :fork, :answer, :is_answered, :stop, :term_at, :kill_at)
 
     def initialize(options)
       @options = options
@@ -46,46 +60,93 @@ module Stdq
 
     def load
       ENV["RAILS_ENV"] = ENV["RACK_ENV"] = @options["environment"] if @options["environment"]
-      path = @options["app"]
+      SentinelUrl.adopt("REDIS_URL")
+      path = @options["app"] || Dir.pwd
       File.directory?(path) ? load_folder(path) : require(path)
       require "resque"
       require "resque/failure/redis"
+      check_methods
       Resque::Failure::Redis.prepend(FailedList)
       Resque.redis = Redis.new if ENV["REDIS_URL"] && !Resque.instance_variable_get(:@data_store)
+      @worker = Resque::Worker.new(*@options["queues"].map(&:first).then { |names| names.empty? ? ["*"] : names })
+      @worker.extend(Worker).fork_per_job = true
     end
 
     def settings
-      Stdq.warn("FORK_PER_JOB has no effect, since every job is forked") if ENV["FORK_PER_JOB"] == "false"
-      %w[BACKGROUND PIDFILE].each { |name| Stdq.warn("#{name} has no effect") if ENV[name] }
       {
-        threads: @options["concurrency"] || Integer(ENV.fetch("COUNT", 1)),
-        queues: [],
-        connection: Address.of(Resque.data_store.instance_variable_get(:@redis))
+        capsules: [{name: "default", threads: threads, queues: []}],
+        shutdown_grace: @worker.term_timeout + 1,
+        labels: [],
+        logs_json: false,
+        connection: Address.report(connection),
+        classes: "{}",
+        faults: faults,
+        has_startup_hooks: Resque.before_first_fork.any?,
+        promotes: false,
+        has_client_middleware: false
       }
     end
 
     def serve(channel)
       @channel = channel
       Fork.private_files.push(channel.input, channel.answers)
-      @worker = Resque::Worker.new(*@options["queues"].map(&:first).then { |names| names.empty? ? ["*"] : names })
-      @worker.extend(Worker).fork_per_job = true
+      trap("TERM") { @is_stopping = true }
+      File.write(ENV["PIDFILE"], @options["pid"]) if ENV["PIDFILE"]
       # Each fork connects anew, which costs it far less once this process has done so.
       @worker.reconnect
       @worker.run_hook(:before_first_fork)
       Stdq.prepare_to_fork
-      channel.answers.puts("seats [0,#{settings[:threads]},[]]")
-      loop do
-        ready, = IO.select([channel.input, *@runs.keys], nil, nil, CHECK_INTERVAL)
-        @runs.delete_if { |pipe, run| collect(run, pipe) }
-        next unless ready&.include?(channel.input)
-
-        lines = channel.read or break
+      channel.answers.puts("started #{JSON.generate(settings)}")
+      lines = channel.read
+      channel.answers.puts("seats [0,#{threads},[]]")
+      while lines
         lines.each { |line| receive(line) }
+        lines = next_lines
       end
-      @worker.run_hook(:worker_exit) if Resque.respond_to?(:worker_exit)
+      @worker.shutdown unless @worker.shutdown?
+      run_hook(:worker_exit)
     end
 
     private
+
+    def check_methods
+      gem = "Resque #{Resque::VERSION}"
+      Stdq.require_methods(gem, Resque::Worker, *%i[perform report_failed_job failed! run_hook unregister_signal_handlers])
+      Stdq.require_methods(gem, Resque::Job, :perform, :run_failure_hooks)
+      Stdq.require_methods(gem, Resque::Failure::Redis, :save, :filter_backtrace)
+    end
+
+    def threads
+      @options["concurrency"] || Integer(ENV.fetch("COUNT", 1))
+    end
+
+    def connection
+      Resque.data_store.instance_variable_get(:@redis)
+    end
+
+    def faults
+      faults = Stdq.missing_classes(@options["classes"]).map { |name| "the config names the class #{name}, which the app does not have" }
+      faults << "FORK_PER_JOB has no effect, since every job is forked" if ENV["FORK_PER_JOB"] == "false"
+      faults << "BACKGROUND has no effect; have a service manager start the worker" if ENV["BACKGROUND"]
+      faults
+    end
+
+    def run_hook(name, *arguments)
+      @worker.run_hook(name, *arguments) if Resque.respond_to?(name)
+    end
+
+    # Looks after the forks until there is input. It is nil once the input has ended.
+    def next_lines
+      loop do
+        ready, = IO.select([@channel.input, *@runs.keys], nil, nil, @is_working ? CHECK_INTERVAL : nil)
+        @runs.delete_if { |pipe, run| collect(run, pipe) }
+        return @channel.read if ready&.include?(@channel.input)
+        next if ready || @runs.any?
+
+        @is_working = false
+        run_hook(:queue_empty) unless @worker.shutdown?
+      end
+    end
 
     # Rails comes first, since under Rake it would not load the app's classes ahead of the forks.
     # Apps keep their hooks in the Rake tasks that `rake resque:work` depends on.
@@ -103,17 +164,63 @@ module Stdq
     end
 
     def receive(line)
-      return start(line) if line["payload"]
-      return reply(line, "ok") if line["ask"]
-      return if line["quiet"] || line["stop"] == "shutdown"
+      if line["payload"]
+        start(line)
+      elsif line["stop"]
+        stop(@runs.each_value.find { |it| it.line["id"] == line["id"] }, line["stop"])
+      elsif line["ask"]
+        reply(line, JSON.generate(answer_to(line["ask"], line["about"])))
+      elsif line["quiet"]
+        @worker.shutdown unless @worker.shutdown?
+        @channel.answers.puts("made_way") unless Resque.respond_to?(:worker_exit) && Resque.worker_exit.any?
+      elsif line["pause"] || line["resume"]
+        run_hook(line["pause"] ? :before_pause : :after_pause, @worker)
+      end
+    end
 
-      run = @runs.each_value.find { |it| it.line["id"] == line["id"] } or return
-      run.stop = line["stop"]
-      run.fork.kill
+    # A fork that a shutdown ends gets a TermException first, so that it lets go of its locks.
+    def stop(run, reason)
+      return unless run
+
+      if reason == "shutdown"
+        @is_stopping = true
+        run.term_at = now + @worker.pre_shutdown_timeout if @worker.term_child && !@worker.graceful_term
+      elsif reason == "deadline"
+        run.term_at = now unless run.kill_at
+      else
+        run.stop = reason
+        run.fork.kill
+      end
+    end
+
+    def hurry(run)
+      if run.term_at&.<=(now)
+        run.term_at = nil
+        run.kill_at = now + @worker.term_timeout
+        Process.kill(@worker.term_child ? "TERM" : OWN_TERM, run.fork.pid)
+      elsif run.kill_at&.<=(now)
+        run.fork.kill
+      end
+    end
+
+    def now
+      Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    end
+
+    def answer_to(topic, about)
+      return Address.new(connection).login if topic == "login"
+
+      job = Resque::Job.new(about["queue"], Resque.decode(about["payload"]))
+      # A job's own failure has run its hooks already.
+      job.run_failure_hooks(Death.new(about["error_message"])) if about["error_class"].end_with?("Crash")
+      nil
+    rescue => error
+      warn(error.full_message)
     end
 
     def start(line)
-      job = Resque::Job.new(line["queue"], Resque.decode(line["payload"]))
+      @is_working = true
+      job = Resque::Job.new(line["queue"], Resque.decode(line["payload"])).extend(Performance)
       job.worker = @worker
       run = Run.new(line, job, nil, +"".b)
       @worker.run_hook(:before_fork, job)
@@ -127,7 +234,9 @@ module Stdq
       pipe, answers = IO.pipe
       run.fork = Fork.new(pipe) do
         Process.setproctitle("stdq ruby job #{run.line["class"]}")
-        answers.write(answer_after(run) { @worker.perform(run.job) }, "\n")
+        trap_signals_in_the_fork
+        answer = answer_after(run) { perform(run.job) }
+        answers.write(@worker.error.is_a?(Resque::TermException) ? TERMINATED : "", answer, "\n")
         exit!(0) unless @worker.run_at_exit_hooks
       end
       @runs[pipe] = run
@@ -138,8 +247,33 @@ module Stdq
       answers&.close
     end
 
+    def trap_signals_in_the_fork
+      return @worker.unregister_signal_handlers if @worker.term_child
+
+      own_pid = Process.pid
+      trap(OWN_TERM) { raise Resque::TermException, "SIGTERM" }
+      # The job outlasts a signal to the whole service, but a child that it forks does not.
+      %w[TERM INT].each do |name|
+        trap(name) do
+          next if Process.pid == own_pid
+
+          trap(name, "SYSTEM_DEFAULT")
+          Process.kill(name, Process.pid)
+        end
+      end
+    end
+
+    # A hook may have skipped the job only because a crash left that very job's lock behind.
+    def perform(job)
+      @worker.perform(job)
+      return unless job.was_skipped && (job.payload["stdq_recoveries"] || job.payload["stdq_runner_crashes"])
+
+      @worker.report_failed_job(job, Resque::DirtyExit.new("a crash cut the job short, and a hook has skipped its next run"))
+    end
+
     # Returns whether the fork has ended.
     def collect(run, pipe)
+      hurry(run)
       status = run.fork.wait(block: false)
       has_hung_up = drain(pipe, run.answer)
       # All that such a fork has left to do is to exit, and the next job need not wait for that.
@@ -156,7 +290,9 @@ module Stdq
     def pass_on(run)
       return if run.is_answered || !run.answer.end_with?("\n")
 
-      reply(run.line, run.answer.chomp)
+      answer = run.answer.chomp.delete_prefix(TERMINATED)
+      was_cut_short = (@is_stopping || run.kill_at) && run.answer.start_with?(TERMINATED) && !answer.start_with?("failed discard")
+      reply(run.line, was_cut_short ? "interrupted" : answer)
       run.is_answered = true
     end
 
@@ -171,10 +307,17 @@ module Stdq
     end
 
     def unanswered(run, status)
-      return fail_here(run, Resque::DirtyExit.new("the job's process ended: #{status}")) unless run.stop
-
       type, message = STOPS[run.stop]
-      type ? fail_here(run, type.new(message)) : "requeue"
+      return type ? fail_here(run, type.new(message)) : "requeue" if run.stop
+      return "ok" if status.success?
+      return "interrupted" if run.kill_at && !may_hold_a_lock?(run.job)
+
+      fail_here(run, Resque::DirtyExit.new("the job's process ended: #{status}", status))
+    end
+
+    # Run again, it could be skipped in silence. It goes to the failed list, as it does under Resque.
+    def may_hold_a_lock?(job)
+      job.has_payload_class? && (job.before_hooks + job.around_hooks).any?
     end
 
     def fail_here(run, error)

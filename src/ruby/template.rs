@@ -1,4 +1,4 @@
-//! A Ruby that has loaded the app, and only forks. Its side is `Stdq::Template` in adapter.rb.
+//! A Ruby that has loaded the app, and only forks. Its side is `Stdq::Template` in fork.rb.
 
 use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;

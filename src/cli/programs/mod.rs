@@ -131,7 +131,8 @@ pub(super) fn register(call: &mut Call, app: Option<Named>) -> Result<Needs> {
     }
     // A class that has only options goes where the unnamed ones do.
     if let Some(fallback) = fallback.or(app.clone().map(Target::Runner)) {
-        for class in sections.iter().map(|job| job.name()).chain([ANY_CLASS]) {
+        let with_options = [&sections[..], &registrar.call.app.classes].concat();
+        for class in with_options.iter().map(|job| job.name()).chain([ANY_CLASS]) {
             if registrar.call.registry.own_position(class).is_none() {
                 registrar.add(class, fallback.clone())?;
             }

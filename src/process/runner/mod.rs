@@ -121,6 +121,12 @@ impl Runner {
         }
     }
 
+    /// Has the worker log it, once there is a worker.
+    #[cfg(feature = "ruby")]
+    pub(crate) fn warn(&self, text: &str) {
+        self.pool.add_news(text.into());
+    }
+
     fn starts_on_demand(&self) -> bool {
         self.pool.settings.lifetime.idle_timeout.is_some()
     }

@@ -208,7 +208,8 @@ impl Pool {
             if let Some(member) = open.min_by_key(|it| it.stage != Stage::Serving) {
                 return Some(Exchange::new(self, member, id));
             }
-            if state.is_quiet || began.elapsed() >= patience {
+            let has_no_worker = state.worker.strong_count() == 0;
+            if state.is_quiet || has_no_worker || began.elapsed() >= patience {
                 return None;
             }
             state = self.wait(state);
@@ -249,7 +250,11 @@ impl Pool {
 
     pub(super) fn note(&self, news: &str) {
         let name = self.settings.name;
-        lock(&self.state).news.push(format!("runner {name} {news}"));
+        self.add_news(format!("runner {name} {news}"));
+    }
+
+    pub(super) fn add_news(&self, news: String) {
+        lock(&self.state).news.push(news);
     }
 
     pub(super) fn remove(&self, id: u32, departure: Departure) {

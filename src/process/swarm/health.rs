@@ -26,6 +26,9 @@ impl Swarm {
         }
         for index in 0..self.members.len() {
             self.check_worker(index)?;
+            if self.members[index].awaits_turn {
+                self.make_way_for(index);
+            }
         }
         Ok(())
     }
@@ -67,6 +70,25 @@ impl Swarm {
             _ => {}
         }
         Ok(())
+    }
+
+    /// An app's start-up hooks may bind a port or start a scheduler, so the worker that it replaces
+    /// goes first.
+    fn make_way_for(&mut self, index: usize) {
+        let name = self.members[index].group;
+        let group = self.plan.groups.iter().find(|group| group.name == name);
+        if let Some(surplus) = group.and_then(|group| roster::surplus(group, &self.members)) {
+            self.members[surplus].dismiss(Signal::QUIT);
+        }
+        let is_in_the_way =
+            |it: &Member| it.group == name && it.stage == Stage::Leaving && !it.has_made_way;
+        let must_wait = self.members.iter().any(is_in_the_way);
+        let member = &mut self.members[index];
+        // The wait is no part of its time to start.
+        member.since = Instant::now();
+        if !must_wait {
+            member.give_turn();
+        }
     }
 
     fn handle_exit(&mut self, mut member: Member, status: ExitStatus) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use super::{Group, Plan};
@@ -36,6 +37,12 @@ pub(super) struct Member {
     pub identity: Option<String>,
     /// The Redis that it uses, which a later plan may not.
     pub client: Option<Client>,
+    /// It runs its app's start-up hooks once its input ends.
+    pub awaits_turn: bool,
+    /// Another worker's app can run those hooks beside it.
+    pub has_made_way: bool,
+    /// The worker's standard input, until that is ended.
+    input: Option<UnixStream>,
     /// Signals that would have killed or stopped it when they came.
     deferred: Vec<Signal>,
     pub notices: Pipes,
@@ -47,8 +54,7 @@ impl Member {
     /// TERM if the swarm is killed.
     pub(super) fn start(plan: &Plan, group: &Group) -> io::Result<Self> {
         let (notices, theirs) = Pipes::over_a_socket()?;
-        // It is the worker's standard input, which whatever inherits it should find empty.
-        theirs.shutdown(Shutdown::Read)?;
+        let input = Some(theirs.try_clone()?);
         let mut launch = plan.worker.clone();
         launch.words.extend_from_slice(&group.flags);
         let swarm = std::process::id().to_string();
@@ -71,6 +77,9 @@ impl Member {
             is_quiet: false,
             identity: None,
             client: group.uses_known_redis.then(|| plan.client.clone()),
+            awaits_turn: false,
+            has_made_way: false,
+            input,
             deferred: Vec::new(),
             notices,
             _child: child,
@@ -85,11 +94,24 @@ impl Member {
                 &mut |_, line| match line.strip_prefix(notice::IDENTITY) {
                     Some(identity) => self.identity = Some(identity.to_owned()),
                     None if line == notice::QUIET => self.is_quiet = true,
+                    None if line == notice::AWAITS_TURN => self.awaits_turn = true,
+                    None if line == notice::MADE_WAY => self.has_made_way = true,
                     None => is_ready |= line == notice::READY,
                 },
             );
         if is_ready && self.stage == Stage::Starting {
             self.enter(Stage::Ready);
+        }
+        // Whatever inherits its input should find that empty.
+        if self.identity.is_some() {
+            self.give_turn();
+        }
+    }
+
+    pub(super) fn give_turn(&mut self) {
+        self.awaits_turn = false;
+        if let Some(input) = self.input.take() {
+            let _ = input.shutdown(Shutdown::Read);
         }
     }
 

@@ -31,8 +31,7 @@ pub(super) fn next_step(group: &Group, members: &[Member], is_restart: bool) -> 
     let fresh = staying().filter(|member| !member.is_stale).count();
     let alive = members.iter().filter(|member| member.group == group.name);
     if staying().count() > group.count {
-        let is_stale = |member: &Member| member.stays_in(group) && member.is_stale;
-        members.iter().position(is_stale).map(Step::Dismiss)
+        surplus(group, members).map(Step::Dismiss)
     } else if fresh == group.count {
         None
     } else if alive.count() < 2 * group.count {
@@ -40,6 +39,14 @@ pub(super) fn next_step(group: &Group, members: &[Member], is_restart: bool) -> 
     } else {
         Some(Step::AwaitRoom)
     }
+}
+
+/// A stale worker that has a successor.
+pub(super) fn surplus(group: &Group, members: &[Member]) -> Option<usize> {
+    let staying = members.iter().filter(|member| member.stays_in(group));
+    let is_stale = |member: &Member| member.stays_in(group) && member.is_stale;
+    let first_stale = members.iter().position(is_stale);
+    first_stale.filter(|_| staying.count() > group.count)
 }
 
 /// A worker of a group that the plan no longer has.

@@ -3,7 +3,6 @@
 use std::fs;
 
 use super::*;
-use crate::support::{Finished, Redis, beside, stdq};
 
 const FILES: [(&str, &str); 5] = [
     (
@@ -31,7 +30,8 @@ const FILES: [(&str, &str); 5] = [
         "app/jobs/greet_job.rb",
         "class GreetJob < ActiveJob::Base
           queue_as :mail
-          def perform(name) = puts(\"hello #{name} in #{Rails.env}\")
+          sidekiq_options stdq: {timeout: 1.second}
+          def perform(name) = name ? puts(\"hello #{name} in #{Rails.env}\") : sleep
         end",
     ),
 ];
@@ -58,12 +58,20 @@ fn a_rails_app_runs_from_its_folder_and_reloads_its_code() {
         Finished::run(&mut beside(&redis, "ruby".as_ref(), &script)).success();
     };
     greet();
-    let worker = Program::start(&mut stdq(&redis, &["work", "-r", "."]));
+    let worker = Program::start(&mut stdq(&redis, &["work"]));
     worker.out.await_text("hello ann in development", 1);
 
     let (name, text) = FILES[4];
     redis.folder.write(name, text.replace("hello", "goodbye"));
     greet();
     worker.out.await_text("goodbye ann", 1);
+
+    // The class's options hold, though Rails loads no class ahead of its use here.
+    let script = ["-r./config/environment", "-eGreetJob.perform_later(nil)"];
+    Finished::run(&mut beside(&redis, "ruby".as_ref(), &script)).success();
+    assert_eq!(
+        redis.await_jobs("retry", 1)[0]["error_message"].as_str(),
+        Some("the job timed out")
+    );
     stop(worker);
 }

@@ -1,12 +1,10 @@
 //! tests/apps/sidekiq, under Sidekiq and under stdq.
 
-use std::process::Command;
-
 use stdq::json;
 
 use super::*;
 use crate::process::{failures, numbers_after, signal};
-use crate::support::{Finished, Redis, beside, example, ruby, stdq, wait_until};
+use crate::support::example;
 
 const VARYING: &[&str] = &[
     "jid",
@@ -114,7 +112,7 @@ fn the_yaml_configures_the_worker_and_flags_beat_it() {
 }
 
 #[test]
-fn the_app_s_own_redis_is_used_and_what_has_no_effect_is_named() {
+fn the_app_s_own_redis_is_used() {
     let redis = Redis::start();
     let unused = Redis::start();
     let app = format!(
@@ -123,11 +121,9 @@ fn the_app_s_own_redis_is_used_and_what_has_no_effect_is_named() {
         redis.url()
     );
     let app = unused.folder.write("app.rb", app);
-    let yaml = unused.folder.write("sidekiq.yml", ":limits:\n  mail: 1\n");
     redis.client().push(stdq::Request::new("A", ())).unwrap();
-    let flags = ["work", "-r", &app, "-C", &yaml, "--until-empty"];
+    let flags = ["work", "-r", &app, "--until-empty"];
     let finished = Finished::run(&mut stdq(&unused, &flags));
-    assert!(finished.err.contains("limits has no effect"));
     assert!(finished.success().contains("ran\n"));
     assert_eq!(unused.keys("*"), [""; 0]);
 }
@@ -239,6 +235,11 @@ fn a_job_that_kills_ruby_is_dead_and_one_that_never_ran_is_kept() {
         sorted(classes.map(String::from).collect()),
         ["ArgumentError", "NameError", "RunnerCrash"]
     );
+    assert!(
+        redis
+            .items("events")
+            .contains(&"death CrashJob Stdq::Death".into())
+    );
 }
 
 #[test]
@@ -321,7 +322,9 @@ fn stdq_s_options_apply_to_ruby_s_classes_beside_commands_and_handlers() {
     let turns = log.lines().filter(|line| line.starts_with(['h', 'e']));
     let turns: String = turns.map(|line| &line[..1]).collect();
     assert_eq!(turns, "hehe", "{log}");
-    assert!(log.contains("retry in 777600"), "{log}");
+    let script =
+        "require 'sidekiq/api'; puts (Sidekiq::RetrySet.new.first.at - Time.now).round(-3)";
+    assert_eq!(in_app(&redis, script), "778000");
     assert!(log.contains("from a command"), "{log}");
 }
 
@@ -378,7 +381,7 @@ fn a_swarm_loads_the_app_once_and_again_for_a_restart() {
 
 #[test]
 #[ignore = "needs Sidekiq 7.3 or later"]
-fn an_iterable_job_leaves_when_the_worker_goes_quiet_and_resumes() {
+fn since_7_3_an_iterable_job_leaves_when_the_worker_goes_quiet_and_resumes() {
     let redis = Redis::start();
     in_app(&redis, "StepsJob.perform_async");
     let worker = work(&redis, &[]);
