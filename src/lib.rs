@@ -111,6 +111,8 @@ impl Worker {
         self.registry.open()?;
         #[cfg(feature = "process")]
         process::attach(&mut self)?;
+        #[cfg(feature = "cron")]
+        cron::attach(&mut self);
         self.launch()
     }
 }

@@ -28,6 +28,8 @@ use std::time::Duration;
 pub use action::{Action, Progress};
 pub use failures::FailureGroup;
 pub use filter::Filter;
+#[cfg(all(feature = "cli", feature = "cron"))]
+pub(crate) use secrecy::Secrecy;
 
 pub use crate::capabilities::limits::LimitStatus;
 pub use crate::capabilities::order::OrderStatus;

@@ -24,6 +24,13 @@ pub(super) const COMMANDS: &[Command] = &[Command {
             .short('l')
             .key("web_listen"),
         Flag::new("read-only", "", "refuse every change").key("web_read_only"),
+        #[cfg(feature = "cron")]
+        Flag::new(
+            "allow-new-schedules",
+            "",
+            "let its users add schedules, and so push any job",
+        )
+        .key("web_allow_new_schedules"),
         HOSTS,
         PASSWORD_FILE,
     ]],
@@ -57,7 +64,10 @@ fn run(call: Call) -> Result<()> {
     let signals = Signals::catch(&[Signal::TERM, Signal::INT]);
     let mut signals = signals.map_err(|cause| Error::cannot("catch signals", &cause))?;
     let log = Log::start(LogLevel::Info, LogFormat::Text, None)?;
-    let site = Arc::new(Site::new(admin, guard, log));
+    let site = Site::new(admin, guard, log);
+    #[cfg(feature = "cron")]
+    let site = site.with_new_schedules(call.is_on("allow-new-schedules")?)?;
+    let site = Arc::new(site);
     site.clone().open()?;
     signals.next();
     site.log.flush();

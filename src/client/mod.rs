@@ -162,6 +162,16 @@ impl Client {
         &self.0.store
     }
 
+    #[cfg(feature = "cron")]
+    pub(crate) fn replicas(&self) -> u32 {
+        self.0.replicas
+    }
+
+    #[cfg(feature = "cron")]
+    pub(crate) fn is_stood_in_for(&self) -> bool {
+        self.0.stand_in.is_some()
+    }
+
     pub(crate) fn format(&self) -> Format {
         self.store().keys.format
     }

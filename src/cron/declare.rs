@@ -24,7 +24,7 @@ use crate::job::{Request, field};
 /// # Ok::<(), stdq::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a schedule does nothing until a worker has it"]
+#[must_use = "a schedule does nothing until a worker or Redis has it"]
 pub struct Schedule {
     pub(crate) name: String,
     pub(super) expression: String,

@@ -1,60 +1,121 @@
-//! Schedules as operators see them. Workers publish theirs, so that no config file is needed to
-//! list one or to run it now.
+//! Schedules as operators see them. Workers publish the configured ones, so that no config file is
+//! needed to list one or to run it now.
 
-use std::time::Duration;
+use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use super::Schedule;
+use super::definition::Definition;
 use super::expression::Expression;
+use super::store::{Row, Rows};
 use super::timing::Timing;
 use super::zone::Zone;
-use crate::capabilities::expiry;
-use crate::client::Client;
+use crate::capabilities::unique;
 use crate::clock::Moment;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::job::{Draft, Entry, Format, Payload};
 use crate::json::Raw;
-use crate::random;
-use crate::sort;
-use crate::store::Store;
-use crate::store::ticks::Published;
 
 /// How often a worker publishes its schedules.
 pub(super) const REFRESH: Duration = Duration::from_secs(60);
+/// In seconds. An added schedule's tick that no worker has taken by then is overdue.
+const GRACE: i64 = 10;
 
-pub(crate) struct Listing {
-    pub name: String,
-    pub expression: String,
-    pub description: String,
-    pub zone: String,
+/// A schedule as Redis had it, from [`Client::schedules`](crate::Client::schedules).
+pub struct Listing {
+    pub(super) row: Row,
+    /// When it was read.
+    pub(super) now: Moment,
+    expression: String,
+    description: String,
+    zone: String,
     /// What a tick pushes, but for its jid and times.
-    pub job: Entry,
-    /// The last tick that a worker acted on.
-    pub last: Option<Moment>,
-    /// When one of its jobs last succeeded in a stdq worker.
-    pub last_success: Option<Moment>,
+    pub(crate) job: Entry,
+    /// `None` for an added one.
+    pub(super) publication: Option<Publication>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Publication {
     /// Since when it has had this expression and zone. No earlier tick is caught up.
-    pub(super) since: Moment,
+    pub since: Moment,
     /// When a worker last published it.
-    pub(super) seen: Moment,
+    pub seen: Moment,
 }
 
 impl Listing {
-    /// What workers have published, by name. Schedules that are `declared` here take their place.
-    pub(crate) fn all(client: &Client, declared: &[Schedule]) -> Result<Vec<Self>> {
-        let (now, mut all) = Self::published(client.store())?;
-        client.store().clock.set(now);
-        for schedule in declared {
-            let listing = Self::of(schedule, client.format(), now, &all)?;
-            match Self::position(&all, &listing.name) {
-                Ok(position) => all[position] = listing,
-                Err(position) => all.insert(position, listing),
-            }
-        }
-        Ok(all)
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.row.name
     }
 
-    /// A schedule, with its history from among those that are `published`.
-    pub(super) fn of(
+    /// Its expression.
+    pub fn expression(&self) -> &str {
+        &self.expression
+    }
+
+    /// The name of its zone.
+    pub fn zone(&self) -> &str {
+        &self.zone
+    }
+
+    /// What it is for, or nothing.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The class of its job.
+    pub fn class(&self) -> &str {
+        self.job.payload.class()
+    }
+
+    /// Whether it comes from workers' config or code, and was not added at run time.
+    pub fn is_configured(&self) -> bool {
+        self.publication.is_some()
+    }
+
+    /// Whether it is paused.
+    pub fn is_paused(&self) -> bool {
+        self.row.is_paused()
+    }
+
+    /// The last tick that a worker took.
+    pub fn last_tick(&self) -> Option<SystemTime> {
+        self.row.last_tick.map(SystemTime::from)
+    }
+
+    /// When one of its jobs last succeeded in a stdq worker.
+    pub fn last_success(&self) -> Option<SystemTime> {
+        self.row.last_success.map(SystemTime::from)
+    }
+
+    /// Its next tick. `None` if it is paused, or this machine lacks its zone.
+    pub fn next_tick(&self) -> Option<SystemTime> {
+        let timing = self.timing().filter(|_| !self.is_paused())?;
+        let tick = timing.next_after(self.now.seconds())?;
+        Some(Moment::from_seconds(tick).into())
+    }
+
+    /// Whether nothing fires it: it is configured, and no worker has had it for two minutes, or it
+    /// was added, and a tick is over ten seconds late.
+    pub fn is_unserved(&self) -> bool {
+        if let Some(Publication { seen, .. }) = self.publication {
+            return self.now - seen >= 2 * REFRESH;
+        }
+        let done = self.row.done().filter(|_| !self.is_paused());
+        let owed = done.and_then(|done| self.timing()?.next_after(done));
+        owed.is_some_and(|tick| tick + GRACE < self.now.seconds())
+    }
+
+    pub(super) fn timing(&self) -> Option<Timing> {
+        Some(Timing {
+            recurrence: Expression::parse(&self.expression).ok()?.recurrence,
+            zone: Zone::load(&self.zone).ok()?,
+        })
+    }
+
+    /// A configured schedule, with its history from among those that are `published`.
+    pub(super) fn declared(
         schedule: &Schedule,
         format: Format,
         now: Moment,
@@ -71,57 +132,80 @@ impl Listing {
         let job = request
             .encode(format, now)
             .map_err(|e| e.within(&format_args!("the schedule {name}")))?;
-        let known = Self::position(published, &name)
-            .ok()
-            .map(|at| &published[at]);
+        let known = Self::position(published, &name).ok();
+        let known = known.map(|at| &published[at]);
         let same = known.filter(|known| known.expression == expression && known.zone == zone);
-        let (since, seen) = same.map_or((now, Moment::default()), |same| (same.since, same.seen));
+        let new = Publication {
+            since: now,
+            seen: Moment::default(),
+        };
         Ok(Self {
-            name,
+            row: known.map_or_else(|| Row::absent(&name), |known| known.row.clone()),
+            now,
             expression,
             description,
             zone,
             job,
-            last: known.and_then(|known| known.last),
-            last_success: known.and_then(|known| known.last_success),
-            since,
-            seen,
+            publication: same.and_then(|same| same.publication).or(Some(new)),
         })
     }
 
-    /// Redis's time, and what workers have published, by name.
-    pub(crate) fn published(store: &Store) -> Result<(Moment, Vec<Self>)> {
-        let (now, published) = store.schedules()?;
-        let mut all: Vec<_> = published.into_iter().filter_map(Self::read).collect();
-        sort::by(&mut all, |a, b| a.name.cmp(&b.name));
-        Ok((now, all))
+    pub(super) fn position(all: &[Self], name: &str) -> Result<usize, usize> {
+        all.binary_search_by(|other| other.name().cmp(name))
     }
 
-    fn position(all: &[Self], name: &str) -> Result<usize, usize> {
-        all.binary_search_by(|other| other.name.as_str().cmp(name))
+    /// By name, and without what no stdq wrote.
+    pub(super) fn published(Rows { now, rows }: Rows) -> Vec<Self> {
+        let read = |row| Self::read_published(row, now);
+        let mut all: Vec<_> = rows.into_iter().filter_map(read).collect();
+        crate::sort::by(&mut all, |a, b| a.name().cmp(b.name()));
+        all
     }
 
-    /// `None` for what no stdq wrote.
-    fn read(published: Published) -> Option<Self> {
-        let raw = Raw::new(&published.definition).ok()?;
+    fn read_published(row: Row, now: Moment) -> Option<Self> {
+        let raw = Raw::new(&row.definition).ok()?;
         let number = |name| raw.get(name)?.text().parse::<u64>().ok();
         let time = |name| number(name).map(|seconds| Moment::from_seconds(seconds as i64));
         let text = |name| raw.get(name).map(|raw| raw.as_word().into_owned());
         let payload = Payload::parse(text("payload")?.into()).ok()?;
+        let payload = with_lock_span(payload, number("lock_ms"))?;
         Some(Self {
             job: Entry::new(payload, text("queue")?),
             expression: text("schedule")?,
             description: text("description").unwrap_or_default(),
             zone: text("zone")?,
-            since: time("since")?,
-            seen: time("seen")?,
-            name: published.name,
-            last: published.last_tick,
-            last_success: published.last_success,
+            publication: Some(Publication {
+                since: time("since")?,
+                seen: time("seen")?,
+            }),
+            now,
+            row,
         })
     }
 
-    pub(super) fn definition(&self, now: Moment) -> String {
+    /// Whether no worker has the configured schedule with this definition any more.
+    pub(super) fn is_abandoned(definition: &str, now: Moment) -> bool {
+        let mut row = Row::absent("");
+        row.definition = definition.to_owned();
+        Self::read_published(row, now).is_none_or(|listing| listing.is_unserved())
+    }
+
+    /// `None` for what no stdq wrote.
+    pub(super) fn added(row: Row, format: Format, now: Moment) -> Option<Self> {
+        let definition = Definition::read(&row.definition).ok()?;
+        Some(Self {
+            row,
+            now,
+            expression: definition.expression,
+            description: definition.description,
+            zone: definition.zone,
+            job: definition.request.encode(format, now).ok()?,
+            publication: None,
+        })
+    }
+
+    /// What a worker publishes of a configured one.
+    pub(super) fn to_published(&self, since: Moment) -> String {
         let job = &self.job;
         let mut draft = Draft::of(Raw::NULL);
         draft.set("description", &self.description);
@@ -132,50 +216,24 @@ impl Listing {
             .set("payload", &job.payload.text())
             .set("queue", &&*job.queue);
         draft
-            .set("since", &self.since.seconds())
-            .set("seen", &now.seconds())
+            .set("since", &since.seconds())
+            .set("seen", &self.now.seconds())
             .finish()
     }
+}
 
-    /// Whether a worker has had it in the last two minutes.
-    pub(crate) fn has_worker(&self, now: Moment) -> bool {
-        now - self.seen < 2 * REFRESH
-    }
+/// The first release published how long a job's lock lasts beside its payload, and not in it.
+fn with_lock_span(job: Payload, milliseconds: Option<u64>) -> Option<Payload> {
+    let (Some(lock), Some(ttl)) = (job.get(unique::FIELD), milliseconds) else {
+        return Some(job);
+    };
+    let lock = Draft::of(lock).set("ttl", &ttl).finish();
+    let text = job.edit().set(unique::FIELD, &Raw::trusted(&lock)).finish();
+    Payload::parse(text.into()).ok()
+}
 
-    /// The next tick, also as the zone's clocks show it. `None` if this machine lacks the zone.
-    pub(crate) fn next(&self, after: Moment) -> Option<(Moment, String)> {
-        let timing = Timing {
-            recurrence: Expression::parse(&self.expression).ok()?.recurrence,
-            zone: Zone::load(&self.zone).ok()?,
-        };
-        timing
-            .next_after(after.seconds())
-            .map(|tick| (Moment::from_seconds(tick), timing.local(tick)))
-    }
-
-    /// Pushes its job, apart from any tick, and returns the jid. It fails while the job's lock is taken.
-    pub(crate) fn run_now(&self, client: &Client) -> Result<String> {
-        let mut draft = self.job.payload.edit();
-        let now = client.store().clock.now();
-        if client.store().keys.peer().has_jids() {
-            draft
-                .set("jid", &random::id())
-                .set("created_at", &now)
-                .set("enqueued_at", &now);
-        }
-        let payload = Payload::parse(draft.remove(&[expiry::FIELD]).finish().into())?;
-        let job = Entry::new(payload, self.job.queue.clone());
-        match client
-            .store()
-            .push(std::slice::from_ref(&job), 0)?
-            .pop()
-            .flatten()
-        {
-            Some(jid) => Err(Error::new(
-                ErrorKind::Other,
-                format!("not pushed: job {jid} is under way"),
-            )),
-            None => Ok(job.payload.jid().to_owned()),
-        }
+impl fmt::Debug for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Listing({}: {})", self.name(), self.expression)
     }
 }

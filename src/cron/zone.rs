@@ -113,6 +113,10 @@ impl Zone {
 }
 
 fn entry_in_any_case(folder: PathBuf, name: &str) -> PathBuf {
+    // Listing the folder would cost a tick more than all the rest.
+    if folder.join(name).exists() {
+        return folder.join(name);
+    }
     let mut entries = folder.read_dir().into_iter().flatten().flatten();
     let found = entries.find(|entry| entry.file_name().eq_ignore_ascii_case(name));
     found.map_or_else(|| folder.join(name), |entry| entry.path())

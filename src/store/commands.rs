@@ -126,10 +126,6 @@ impl Moves<'_> {
         self.step(&[&"reply", &"TIME"]).end()
     }
 
-    pub(crate) fn read_hash(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"reply", &"HGETALL", &key]).end()
-    }
-
     pub(crate) fn read_hash_fields(&mut self, key: &str, fields: &[&str]) -> &mut Self {
         self.long_step(&[&"reply", &"HMGET", &key], fields).end()
     }

@@ -109,10 +109,6 @@ keys! {
     promoter() = own "promoter";
     /// Set of the classes whose arguments are not to be shown.
     hidden_classes() = own "hidden";
-    /// Hash of each schedule's last tick.
-    ticks() = own "cron";
-    /// Hash of each schedule's definition, for listing.
-    schedules() = own "schedules";
     /// Counter of the jobs that were recovered from dead workers.
     recovered() = own "stat:recovered";
     /// Hash of each class's counts since the start.

@@ -25,8 +25,6 @@ mod sidekiq;
 mod steps;
 mod sync;
 mod tally;
-#[cfg(feature = "cron")]
-pub(crate) mod ticks;
 mod upgrade;
 mod watch;
 

@@ -59,7 +59,8 @@ pub(crate) struct Tally {
     failures: Runs,
     deaths: u64,
     coarse_histogram: [u32; COARSE_BUCKETS.len() + 1],
-    /// The schedules whose jobs were among the successes.
+    /// The schedules whose jobs were among the successes. A name may be there twice, since they
+    /// can be too many to search.
     schedules: Vec<String>,
 }
 
@@ -85,7 +86,7 @@ impl Tally {
         self.deaths += u64::from(ending == Ending::Died);
         if ending == Ending::Succeeded
             && let Some(schedule) = job.string(field::SCHEDULE)
-            && !self.schedules.iter().any(|known| *known == schedule)
+            && self.schedules.last().is_none_or(|last| *last != schedule)
         {
             self.schedules.push(schedule.into_owned());
         }
@@ -198,9 +199,8 @@ impl Moves<'_> {
             &format!("{class}|{}", kind::BUCKET),
             &tally.coarse_histogram,
         );
-        for schedule in &tally.schedules {
-            self.hash_set(&self.keys.schedule_successes(), &[(schedule, &now)]);
-        }
+        let successes = tally.schedules.iter().map(|name| (name as _, &now as _));
+        self.hash_set(&self.keys.schedule_successes(), &Vec::from_iter(successes));
         let since = format!("{class}|{}", kind::SINCE);
         self.require_no_field(&key, &since)
             .hash_set(&key, &[(&since, &now)])

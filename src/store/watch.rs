@@ -36,6 +36,8 @@ pub(crate) struct Survey {
     pub all_paused: bool,
     /// Orders for this worker, oldest first. They are now gone from Redis.
     pub signals: Vec<String>,
+    #[cfg(feature = "cron")]
+    pub has_added_schedules: bool,
 }
 
 /// What some queues had as they were armed. A change just before sends no notice.
@@ -92,6 +94,9 @@ impl Watch {
             commands.extend(key.as_ref().map(|key| Command::new(&[command, key])));
         }
 
+        #[cfg(feature = "cron")]
+        commands.push(Command::new(&[&"EXISTS", &keys.own("cron:next", "")]));
+
         let _permit = store.token()?;
         let mut replies = self.connection.pipeline(&commands)?.into_iter().skip(1);
         let [waiting, paused, all_queues, all_paused] = reads.map(|(_, key)| match key {
@@ -110,6 +115,8 @@ impl Watch {
             paused: paused?.into_texts(),
             all_paused: all_paused?.text().trim().eq_ignore_ascii_case("true"),
             signals,
+            #[cfg(feature = "cron")]
+            has_added_schedules: replies.next().is_some_and(|found| found.integer() > 0),
         })
     }
 

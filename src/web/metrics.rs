@@ -69,7 +69,7 @@ fn fleet(client: &Client) -> Result<Report> {
     out.classes(&client.store().class_totals(MAX_CLASSES, OTHER_CLASSES)?);
     // Redis has just answered, so a failure here must not say that it is down.
     #[cfg(feature = "cron")]
-    out.schedules(&client.store().schedules().unwrap_or_default().1);
+    out.schedules(client);
     Ok(out)
 }
 
@@ -222,15 +222,21 @@ impl Report {
     }
 
     #[cfg(feature = "cron")]
-    fn schedules(&mut self, schedules: &[crate::store::ticks::Published]) {
+    fn schedules(&mut self, client: &Client) {
         use crate::clock::Moment;
+        let seconds =
+            |time: Option<_>| time.map(|time: std::time::SystemTime| Moment::from(time).seconds());
+        // Added schedules are too many to have series of their own.
+        let schedules = crate::cron::Search::default()
+            .configured(client)
+            .unwrap_or_default();
         self.labelled(
             "cron_last_tick_timestamp_seconds",
             "The last tick that a schedule fired",
             "schedule",
             schedules
                 .iter()
-                .map(|it| (&*it.name, it.last_tick.map(Moment::seconds))),
+                .map(|it| (it.name(), seconds(it.last_tick()))),
         );
         self.labelled(
             "cron_last_success_timestamp_seconds",
@@ -238,8 +244,21 @@ impl Report {
             "schedule",
             schedules
                 .iter()
-                .map(|it| (&*it.name, it.last_success.map(Moment::seconds))),
+                .map(|it| (it.name(), seconds(it.last_success()))),
         );
+        if let Ok((count, first_due)) = client.store().count_added_schedules() {
+            let now = client.store().clock.now();
+            self.single(
+                "cron_added_schedules",
+                "Schedules that were added at run time",
+                &count,
+            );
+            self.single(
+                "cron_latency_seconds",
+                "How long the first of them has been due",
+                &Seconds(now - first_due.unwrap_or(now)),
+            );
+        }
     }
 
     fn single(&mut self, name: &str, help: &str, value: &dyn Display) {

@@ -40,6 +40,9 @@ pub(crate) struct Site {
     guard: Guard,
     pub log: Log,
     presses: Presses,
+    /// That lets its users push any job, so it is not the default.
+    #[cfg(feature = "cron")]
+    adds_schedules: bool,
 }
 
 impl Site {
@@ -49,7 +52,20 @@ impl Site {
             guard,
             log,
             presses: Presses::default(),
+            #[cfg(feature = "cron")]
+            adds_schedules: false,
         }
+    }
+
+    #[cfg(feature = "cron")]
+    pub(crate) fn with_new_schedules(mut self, are_allowed: bool) -> Result<Self> {
+        if are_allowed && self.guard.read_only {
+            return Err(Error::invalid(
+                "give --read-only or --allow-new-schedules, not both",
+            ));
+        }
+        self.adds_schedules = are_allowed;
+        Ok(self)
     }
 
     /// Serves it on a thread of its own, until the process ends.

@@ -32,6 +32,9 @@ pub(super) struct Wakeups {
     pub scheduler: Arc<Wakeup>,
     pub watcher: Arc<Wakeup>,
     pub plugged_in: Vec<Arc<Wakeup>>,
+    /// Whether Redis had schedules for the first plug-in, cron's, when the watcher last looked.
+    #[cfg(feature = "cron")]
+    has_added_schedules: Mutex<bool>,
     /// An idle watcher waits on this instead.
     pub watched_socket: Mutex<Option<Socket>>,
 }
@@ -73,6 +76,21 @@ impl Wakeups {
         ]
         .into_iter()
         .chain(&self.plugged_in)
+    }
+}
+
+#[cfg(feature = "cron")]
+impl Shared {
+    pub(crate) fn has_added_schedules(&self) -> bool {
+        *lock(&self.wakeups.has_added_schedules)
+    }
+
+    /// They may have changed, so their loop must look.
+    pub(super) fn found_added_schedules(&self, any: bool) {
+        *lock(&self.wakeups.has_added_schedules) = any;
+        if any && self.settings.scheduler {
+            self.wakeups.plugged_in[0].wake();
+        }
     }
 }
 

@@ -192,6 +192,8 @@ impl Watcher {
             ));
         }
         shared.wakeups.scheduler.wake();
+        #[cfg(feature = "cron")]
+        shared.found_added_schedules(survey.has_added_schedules);
         for order in survey.signals {
             obey(shared, &order);
         }

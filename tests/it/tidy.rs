@@ -206,7 +206,7 @@ fn every_redis_command_is_listed() {
     known.push("sentinel".into());
     let is_command =
         |word: &&str| *word == word.to_uppercase() && known.contains(&word.to_lowercase());
-    let source = ["src/redis", "src/store", "src/capabilities"]
+    let source = ["src/redis", "src/store", "src/capabilities", "src/cron"]
         .iter()
         .flat_map(|folder| files(folder, &[".rs", ".lua"]));
     let source = source

@@ -1,97 +1,211 @@
 //! `stdq cron`
 
-use super::declared;
-use crate::admin::Admin;
-use crate::cli::Command;
+use super::list::{self, list};
+use super::{ScheduleOptions, declared};
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::hint::nearest;
-use crate::cli::operate::table::{self, Column, Kind};
+use crate::cli::operate::list::remark;
 use crate::cli::output::print;
+use crate::cli::{Command, push};
 use crate::client::Client;
-use crate::clock::Moment;
-use crate::cron::Listing;
+use crate::cron::{Listing, Saved, Schedule, Search};
 use crate::error::{Error, Result};
-use crate::json;
+use crate::log::printable;
 
 pub(in crate::cli) const COMMANDS: &[Command] = &[Command {
     name: "cron",
-    words: "[run NAME]",
-    about: "List the schedules, or run one now\n\n\
-        It knows those in the config file, and those that workers have had in the last week.",
-    example: "cron\ncron run nightly",
-    flags: &[&[Flag::new(
-        "json",
-        "",
-        "print one JSON object for each schedule",
-    )]],
+    words: "[add NAME 'EXPRESSION' CLASS [JSON_ARRAY] | rm|pause|resume|run NAME]",
+    about: "List, add, remove, pause or run schedules\n\n\
+        An added schedule lives in Redis, and adding its name again replaces it. A configured one, from\n\
+        the config file or a worker's code, can be paused but not replaced or removed.",
+    example: "cron --text digest\n\
+        cron add digest:42 '0 8 * * mon' DigestJob '[42]' --zone Asia/Tokyo\n\
+        cron pause nightly\n\
+        cron run nightly",
+    flags: &[list::FLAGS, ADD_FLAGS],
     run,
 }];
 
+const ADD_FLAGS: &[Flag] = &[
+    Flag::new(
+        "zone",
+        "ZONE",
+        "add: a time zone such as Europe/Berlin (UTC)",
+    ),
+    Flag::new(
+        "queue",
+        "NAME",
+        "add: the queue (the job's own, or default)",
+    )
+    .short('q'),
+    Flag::new("description", "TEXT", "add: what it is for"),
+    Flag::new(
+        "catch-up",
+        "TIME",
+        "add: how late a missed tick may still fire (1h)",
+    ),
+    Flag::new(
+        "skip-while-running",
+        "",
+        "add: skip ticks while the last job is unfinished; =TIME is the longest (1d)",
+    ),
+    Flag::new(
+        "active-job",
+        "",
+        "add: wrap it for Ruby to run as an Active Job",
+    ),
+];
+
+/// How many names are looked through for the one that a wrong name is nearest to.
+const HINTS: usize = 1000;
+
 fn run(call: Call) -> Result<()> {
-    let client = call.client()?;
-    let all = Listing::all(&client, &declared(&call)?);
-    match call.given.words[..] {
-        [] => list(&all?, &call.admin()?, call.is_on("json")?),
-        ["run", name] => run_now(&client, &all?, name),
+    let words = &call.given.words[..];
+    refuse_flags(&call, list::FLAGS, words.is_empty(), "listing schedules")?;
+    refuse_flags(
+        &call,
+        ADD_FLAGS,
+        words.first() == Some(&"add"),
+        "`cron add`",
+    )?;
+    let schedules = Schedules {
+        client: call.client()?,
+        declared: declared(&call)?,
+    };
+    match *words {
+        [] => list(&call, &schedules.declared),
+        ["add", name, expression, class] => schedules.add(&call, name, expression, class, "[]"),
+        ["add", name, expression, class, args] => {
+            schedules.add(&call, name, expression, class, args)
+        }
+        ["add", ..] => Err(Error::invalid(
+            "give a name, an expression in quotes, a class, and any arguments as one JSON array",
+        )),
+        ["rm", name] => schedules.remove(name),
+        ["pause", name] => schedules.set_paused(name, true),
+        ["resume", name] => schedules.set_paused(name, false),
+        ["run", name] => schedules.run_now(name),
         _ => Err(Error::invalid(
-            "give no word to list the schedules, or `run NAME` to run one",
+            "give no word to list the schedules, or `add`, `rm NAME`, `pause NAME`, `resume NAME` or `run NAME`",
         )),
     }
 }
 
-fn run_now(client: &Client, all: &[Listing], name: &str) -> Result<()> {
-    let Some(listing) = all.iter().find(|listing| listing.name == name) else {
-        return Err(Error::invalid(
-            match nearest(name, &mut all.iter().map(|listing| &*listing.name)) {
-                Some(nearest) => format!("there is no schedule {name}; the nearest is {nearest}"),
-                None => format!("there is no schedule {name}; `cron` lists them"),
-            },
-        ));
-    };
-    let jid = listing.run_now(client)?;
-    if jid.is_empty() {
-        Ok(())
-    } else {
-        print(&(jid + "\n"))
+fn refuse_flags(call: &Call, flags: &[Flag], apply: bool, purpose: &str) -> Result<()> {
+    let mut given = call.given.flags.iter().map(|(name, _)| name);
+    match given.find(|name| !apply && flags.iter().any(|flag| flag.name == **name)) {
+        Some(name) => Err(Error::invalid(format!("--{name} is only for {purpose}"))),
+        None => Ok(()),
     }
 }
 
-fn list(all: &[Listing], admin: &Admin, as_json: bool) -> Result<()> {
-    const COLUMNS: &[Column] = &[
-        ("name", Kind::Name),
-        ("schedule", Kind::Text),
-        ("zone", Kind::Text),
-        ("class", Kind::Text),
-        ("last_at", Kind::Time),
-        ("last_success_at", Kind::Time),
-        ("next_at", Kind::Time),
-        ("local_time", Kind::Name),
-        ("no_worker", Kind::Text),
-        ("description", Kind::Text),
-    ];
-    if all.is_empty() && !as_json {
-        return print("no schedules; add one under \"cron\" in stdq.json\n");
+struct Schedules {
+    client: Client,
+    /// Those of the config file and of this program, which no worker may have published yet.
+    declared: Vec<Schedule>,
+}
+
+impl Schedules {
+    fn add(
+        &self,
+        call: &Call,
+        name: &str,
+        expression: &str,
+        class: &str,
+        args: &str,
+    ) -> Result<()> {
+        self.refuse_declared(name)?;
+        let options = ScheduleOptions::read(&|key| call.read(&key.replace('_', "-"), Ok))?;
+        let schedule = options.schedule(name, expression, push::request(call, class, args)?)?;
+        let done = match self.client.save_schedule(&schedule, None)? {
+            Saved::Added => "added",
+            Saved::Replaced => "replaced",
+        };
+        self.report(done, name)
     }
-    let now = admin.read_clock()?;
-    let secrecy = admin.secrecy()?;
-    let row = |listing: &Listing| {
-        let (next_at, local_time) = listing.next(now).unzip();
-        json!({
-            "name": listing.name,
-            "schedule": listing.expression,
-            "description": listing.description,
-            "zone": listing.zone,
-            "class": listing.job.payload.class(),
-            "args": secrecy.args_of(&listing.job.payload).to_value(),
-            "queue": &*listing.job.queue,
-            "last_at": listing.last.map(Moment::seconds),
-            "last_success_at": listing.last_success.map(Moment::seconds),
-            "next_at": next_at.map(Moment::seconds),
-            "local_time": local_time,
-            "no_worker": !listing.has_worker(now)
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.refuse_declared(name)?;
+        if !self.client.remove_schedule(name)? {
+            return Err(self.unknown(name));
+        }
+        print(&format!("removed {}\n", printable(&name)))
+    }
+
+    fn set_paused(&self, name: &str, pauses: bool) -> Result<()> {
+        self.find(name)?;
+        let has_changed = self
+            .client
+            .set_schedule_paused(name, pauses, self.is_declared(name))?;
+        match (has_changed, pauses) {
+            (true, true) => return print(&format!("paused {}\n", printable(&name))),
+            (true, false) => return self.report("resumed", name),
+            (false, true) => remark(&format!("{} was paused already", printable(&name))),
+            (false, false) => remark(&format!("{} was not paused", printable(&name))),
+        }
+        Ok(())
+    }
+
+    fn run_now(&self, name: &str) -> Result<()> {
+        let jid = self.find(name)?.run_now(&self.client)?;
+        if jid.is_empty() {
+            Ok(())
+        } else {
+            print(&(jid + "\n"))
+        }
+    }
+
+    /// The next tick shows at once whether an expression was read as it was meant.
+    fn report(&self, done: &str, name: &str) -> Result<()> {
+        // The change is made, so a failure to look at it must not say otherwise.
+        let listing = self.search().find(&self.client, name).ok().flatten();
+        let outlook = match listing {
+            Some(listing) if listing.is_paused() => Some(", which is still paused".to_owned()),
+            Some(listing) => listing
+                .next_local_time()
+                .map(|time| format!("; its next tick is at {time}")),
+            None => None,
+        };
+        print(&format!(
+            "{done} {}{}\n",
+            printable(&name),
+            outlook.unwrap_or_default()
+        ))
+    }
+
+    fn search(&self) -> Search<'_> {
+        Search {
+            declared: &self.declared,
+            ..Search::default()
+        }
+    }
+
+    fn find(&self, name: &str) -> Result<Listing> {
+        let found = self.search().find(&self.client, name)?;
+        found.ok_or_else(|| self.unknown(name))
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let some = self
+            .search()
+            .page(&self.client, 0, HINTS)
+            .unwrap_or_default();
+        let hint = nearest(name, &mut some.iter().map(Listing::name));
+        Error::invalid(match hint.filter(|_| some.len() < HINTS) {
+            Some(nearest) => format!("there is no schedule {name:.255}; the nearest is {nearest}"),
+            None => format!("there is no schedule {name:.255}; `cron` lists them"),
         })
-    };
-    let rows: Vec<_> = all.iter().map(row).collect();
-    table::show(COLUMNS, &rows, now, as_json)
+    }
+
+    fn is_declared(&self, name: &str) -> bool {
+        self.declared.iter().any(|schedule| schedule.name == name)
+    }
+
+    fn refuse_declared(&self, name: &str) -> Result<()> {
+        if self.is_declared(name) {
+            return Err(Schedule::is_configured(name));
+        }
+        Ok(())
+    }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cli")]
 pub(super) mod command;
+#[cfg(feature = "cli")]
+mod list;
 
 use std::process::ExitCode;
 use std::sync::OnceLock;
@@ -11,11 +13,12 @@ use super::call::Call;
 use super::config::Node;
 use super::setting::Setting;
 use crate::clock::parse_span;
-use crate::cron::{Schedule, Ticker};
-use crate::error::{Error, Result};
+use crate::cron::{ConfiguredTicker, Schedule};
+use crate::error::Result;
 use crate::handler::Handlers;
 use crate::job::Request;
 use crate::json::Raw;
+use crate::parse;
 use crate::worker::BackgroundTask;
 
 /// Those of the program itself.
@@ -43,7 +46,12 @@ pub fn main_with_cron<S>(
 }
 
 pub(super) fn task(call: &Call) -> Result<Option<(&'static str, Box<dyn BackgroundTask>)>> {
-    Ticker::task(declared(call)?, call.client()?.format())
+    let all = declared(call)?;
+    // An empty section makes a worker that is only there for the added schedules.
+    if all.is_empty() && call.config.get("cron").is_none() {
+        return Ok(None);
+    }
+    ConfiguredTicker::task(all, call.client()?.format()).map(Some)
 }
 
 fn declared(call: &Call) -> Result<Vec<Schedule>> {
@@ -81,40 +89,62 @@ fn schedule(call: &Call, node: Node) -> Result<Schedule> {
         Some(args) if !args.raw.is_array() => return Err(args.wrong("expected an array, in [ ]")),
         args => args.map_or(Raw::trusted("[]"), |args| args.raw),
     };
-    let mut options = call.options(class)?;
-    options.queue = node.word("queue")?.unwrap_or(options.queue);
-    let mut request =
-        Request::from_parts(class.into(), args.to_value().to_string()).defaults(&options);
-    if node.read("active_job", Setting::switch)? == Some(true) {
-        request = request.active_job();
-    }
-
-    let within = |error: Error| error.within(&node);
-    let mut schedule = Schedule::new(node.name(), expression, request).map_err(within)?;
-    if let Some(zone) = node.word("zone")? {
-        schedule = schedule.zone(zone).map_err(within)?;
-    }
-    if let Some(text) = node.word("description")? {
-        schedule = schedule.description(text);
-    }
-    if let Some(window) = node.read("catch_up", Setting::span)? {
-        schedule = schedule.catch_up(window);
-    }
-    if let Some(span) = longest_skip(node)? {
-        schedule = schedule.skip_while_running(span);
-    }
-    Ok(schedule)
+    let request = Request::from_parts(class.into(), args.to_value().to_string());
+    let request = request.defaults(&call.options(class)?);
+    let options = ScheduleOptions::read(&|key| node.read(key, Ok))?;
+    let schedule = options.schedule(node.name(), expression, request);
+    schedule.map_err(|error| error.within(&node))
 }
 
-fn longest_skip(node: Node) -> Result<Option<Duration>> {
-    let Some(skip) = node.get("skip_while_running") else {
-        return Ok(None);
-    };
-    match skip.raw.text() {
-        "true" => Ok(Some(Duration::from_secs(86_400))),
-        "false" => Ok(None),
-        _ => parse_span(&skip.raw.as_word())
-            .map(Some)
-            .ok_or_else(|| skip.wrong("expected true, false or a time such as 2h")),
+/// What the config file's keys and the flags of `cron add` have in common.
+struct ScheduleOptions {
+    queue: Option<&'static str>,
+    active_job: bool,
+    zone: Option<&'static str>,
+    description: &'static str,
+    catch_up: Option<Duration>,
+    longest_skip: Option<Duration>,
+}
+
+impl ScheduleOptions {
+    fn read(get: &dyn Fn(&str) -> Result<Option<Setting>>) -> Result<Self> {
+        let text = |key| get(key).map(|setting| setting.map(|it| it.text));
+        let longest_skip = get("skip_while_running")?.map(longest_skip);
+        Ok(Self {
+            queue: text("queue")?,
+            active_job: get("active_job")?.map_or(Ok(false), Setting::switch)?,
+            zone: text("zone")?,
+            description: text("description")?.unwrap_or_default(),
+            catch_up: get("catch_up")?.map(Setting::span).transpose()?,
+            longest_skip: longest_skip.transpose()?.flatten(),
+        })
+    }
+
+    fn schedule(self, name: &str, expression: &str, mut request: Request) -> Result<Schedule> {
+        if let Some(queue) = self.queue {
+            request = request.queue(queue);
+        }
+        if self.active_job {
+            request = request.active_job();
+        }
+        let mut schedule = Schedule::new(name, expression, request)?.description(self.description);
+        if let Some(zone) = self.zone {
+            schedule = schedule.zone(zone)?;
+        }
+        if let Some(window) = self.catch_up {
+            schedule = schedule.catch_up(window);
+        }
+        if let Some(span) = self.longest_skip {
+            schedule = schedule.skip_while_running(span);
+        }
+        Ok(schedule)
+    }
+}
+
+fn longest_skip(skip: Setting) -> Result<Option<Duration>> {
+    match (parse_span(skip.text), parse::switch(skip.text)) {
+        (Some(span), _) => Ok(Some(span)),
+        (_, Some(skips)) => Ok(skips.then_some(Duration::from_secs(86_400))),
+        _ => Err(skip.expected("true, false or a time such as 2h")),
     }
 }

@@ -92,12 +92,12 @@ fn failures(call: Call) -> Result<()> {
 }
 
 /// For people. It goes to standard error, so that a script reads only rows.
-pub(super) fn remark(text: &str) {
+pub(in crate::cli) fn remark(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
 /// Prints any number of rows in constant memory. Each page is a table of its own.
-pub(super) struct Pages<'a> {
+pub(in crate::cli) struct Pages<'a> {
     admin: &'a Admin,
     columns: &'static [Column],
     as_json: bool,
@@ -108,7 +108,11 @@ pub(super) struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    pub(super) fn new(admin: &'a Admin, columns: &'static [Column], as_json: bool) -> Result<Self> {
+    pub(in crate::cli) fn new(
+        admin: &'a Admin,
+        columns: &'static [Column],
+        as_json: bool,
+    ) -> Result<Self> {
         admin.read_clock()?;
         Ok(Self {
             admin,
@@ -121,7 +125,7 @@ impl<'a> Pages<'a> {
         })
     }
 
-    pub(super) fn add(&mut self, row: Value, bytes: usize) {
+    pub(in crate::cli) fn add(&mut self, row: Value, bytes: usize) {
         self.rows.push(row);
         self.bytes += bytes;
         self.is_empty = false;
@@ -130,7 +134,7 @@ impl<'a> Pages<'a> {
         }
     }
 
-    pub(super) fn finish(&mut self, things: &str) -> Result<()> {
+    pub(in crate::cli) fn finish(&mut self, things: &str) -> Result<()> {
         if self.is_empty && !self.as_json {
             remark(&["no ", things].concat());
         }

@@ -1,7 +1,7 @@
 //! The commands that look at and change jobs, queues and workers.
 
 mod change;
-mod list;
+pub(super) mod list;
 mod recover;
 mod rows;
 mod screen;

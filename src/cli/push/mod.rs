@@ -245,7 +245,7 @@ impl Overrides {
     }
 }
 
-fn request(call: &Call, class: &str, args: &str) -> Result<Request> {
+pub(super) fn request(call: &Call, class: &str, args: &str) -> Result<Request> {
     let cure = "the arguments must be a JSON array, such as '[\"a.png\", 640]'";
     let args = Raw::new(args).map_err(|error| Error::from(error).within(&cure))?;
     if !args.is_array() {

@@ -12,20 +12,20 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::web::html::{Html, Link, Show, html};
 use crate::web::parts::{counted, note};
 
-struct Outcome {
+pub(super) struct Outcome {
     changed: u64,
     note: Html,
 }
 
 impl Outcome {
-    fn done(text: &dyn Show) -> Self {
+    pub(super) fn done(text: &dyn Show) -> Self {
         Self {
             changed: 1,
             note: note("good", text),
         }
     }
 
-    fn nothing(reason: &dyn Show) -> Self {
+    pub(super) fn nothing(reason: &dyn Show) -> Self {
         Self {
             changed: 0,
             note: note("warn", &html!("Nothing was changed: {}", reason)),
@@ -63,6 +63,10 @@ pub(super) fn make(page: &Page) -> Result<Link> {
 }
 
 fn apply(page: &Page, verb: Verb, on: &str) -> Result<Outcome> {
+    #[cfg(feature = "cron")]
+    if page.here.page == "cron" {
+        return super::cron::change(page, verb, on);
+    }
     if let Some(action) = verb.action(page.get("to").trim()) {
         return change_jobs(page, verb, &action, on);
     }
@@ -79,9 +83,7 @@ fn apply(page: &Page, verb: Verb, on: &str) -> Result<Outcome> {
         Verb::Quiet | Verb::Stop => order(page, verb, on),
         Verb::Release => release(page, on),
         Verb::Proceed => proceed(page, on),
-        #[cfg(feature = "cron")]
-        Verb::PushNow if super::cron::push_now(page, on)? => Ok(Outcome::done(&"Pushed 1 job.")),
-        _ => Ok(Outcome::nothing(&"there is no such schedule.")),
+        _ => Err(Error::invalid("there is no such change")),
     }
 }
 

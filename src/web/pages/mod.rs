@@ -107,7 +107,14 @@ fn route(path: &str) -> Option<&'static Route> {
 fn respond(page: &Page, route: &Route, method: Method) -> Result<Response> {
     page.admin.read_clock()?;
     if method == Method::Post {
-        return Ok(Response::see(&changes::make(page)?));
+        return match changes::make(page) {
+            #[cfg(feature = "cron")]
+            Err(error) if cron::is_sent(page) => Ok(Response::page(
+                400,
+                frame(page, &cron::refused(page, &error)),
+            )),
+            outcome => outcome.map(|next| Response::see(&next)),
+        };
     }
     Ok(match route.view {
         View::Page(view) => {

@@ -20,7 +20,7 @@ const MOST_COUNTED: usize = 10_000;
 /// The parts of a query that say what a page shows, and so last from one request to the next.
 const LASTING: &[&str] = &[
     "in", "text", "class", "id", "queue", "error", "batch", "lacks", "copy", "back", "span",
-    "sort", "page", "live",
+    "sort", "state", "page", "live",
 ];
 
 pub(super) struct Page<'a> {
@@ -127,6 +127,11 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Where a form posts a change to `target`.
+    pub(super) fn action(&self, verb: Verb, target: &Link) -> Link {
+        target.with("do", &verb.label()).with("view", &self.view)
+    }
+
     fn post_form(&self, verb: Verb, target: &Link, id: &Html, label: &Html) -> Option<Html> {
         if self.site.guard.read_only {
             return None;
@@ -138,7 +143,7 @@ impl<'a> Page<'a> {
         Some(html!(
             "<form{} method=\"post\" action=\"{}\">{}<button class=\"{}\"{}>{}</button></form>",
             id,
-            target.with("do", &verb.label()).with("view", &self.view),
+            self.action(verb, target),
             (verb == Verb::Move).then_some(queue),
             verb.tone(),
             label,

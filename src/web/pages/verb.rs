@@ -19,14 +19,33 @@ pub(super) enum Verb {
     Release,
     Proceed,
     PushNow,
+    #[cfg(feature = "cron")]
+    Add,
+    #[cfg(feature = "cron")]
+    Save,
 }
 
 impl Verb {
     pub(super) fn with_label(label: &str) -> Option<Self> {
         use Verb::*;
         let all = [
-            Retry, Run, Move, Kill, Delete, Abort, Pause, Resume, Quiet, Stop, Release, Proceed,
+            Retry,
+            Run,
+            Move,
+            Kill,
+            Delete,
+            Abort,
+            Pause,
+            Resume,
+            Quiet,
+            Stop,
+            Release,
+            Proceed,
             PushNow,
+            #[cfg(feature = "cron")]
+            Add,
+            #[cfg(feature = "cron")]
+            Save,
         ];
         all.into_iter().find(|verb| verb.label() == label)
     }
@@ -46,6 +65,10 @@ impl Verb {
             Self::Release => "Release",
             Self::Proceed => "Proceed",
             Self::PushNow => "Push now",
+            #[cfg(feature = "cron")]
+            Self::Add => "Add",
+            #[cfg(feature = "cron")]
+            Self::Save => "Save",
         }
     }
 

@@ -3,17 +3,13 @@
 use stdq::json;
 use stdq::json::Value;
 
-use super::zone_file;
+use super::{cron, zone_file};
 use crate::support::{Finished, Program, Redis, example, stdq, wait_until};
 
 const CONFIG: &str = r#"{"cron": {
     "nightly": {"schedule": "0 3 * * *", "zone": "Asia/Kolkata", "class": "ReportJob", "args": [1, "a"]},
     "alone": {"schedule": "@yearly", "class": "SweepJob", "queue": "low", "skip_while_running": true},
 }}"#;
-
-fn cron(redis: &Redis, words: &[&str]) -> Finished {
-    Finished::run(stdq(redis, &["cron"]).args(words))
-}
 
 #[test]
 fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
@@ -67,6 +63,24 @@ fn it_lists_and_runs_schedules_from_the_file_or_from_workers() {
 }
 
 #[test]
+fn a_schedule_that_the_release_published_is_run_with_its_lock() {
+    let redis = Redis::start();
+    let payload =
+        json!({"class": "A", "args": [], "stdq_unique": {"until": "done", "key": "cron:a"}});
+    let definition = json!({
+        "schedule": "@daily", "zone": "UTC", "payload": payload.to_string(), "queue": "low",
+        "lock_ms": 600_000, "since": 1, "seen": 1
+    });
+    redis.call(&["HSET", "stdq:schedules", "a", &definition.to_string()]);
+    let jid = cron(&redis, &["run", "a"]).success();
+    assert!(
+        cron(&redis, &["run", "a"])
+            .complaint(1)
+            .contains(jid.trim())
+    );
+}
+
+#[test]
 fn with_resque_it_pushes_resques_payload() {
     let redis = Redis::start();
     redis.folder.write(
@@ -103,7 +117,7 @@ fn a_mistake_in_the_file_stops_the_worker_and_names_its_line() {
             "expected an array",
         ),
         (
-            r#""schedule": "@daily", "class": "A", "skip_while_running": "yes""#,
+            r#""schedule": "@daily", "class": "A", "skip_while_running": "maybe""#,
             "true, false or a time",
         ),
         (

@@ -1,5 +1,7 @@
 //! Schedules: their times, and how workers fire them.
 
+mod added;
+mod changes;
 mod command;
 mod peers;
 mod ticks;
@@ -9,6 +11,16 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use stdq::Request;
 use stdq::cron::Schedule;
+
+use crate::support::{Finished, Redis, stdq};
+
+fn now(redis: &Redis) -> i64 {
+    redis.texts(&["TIME"])[0].parse().unwrap()
+}
+
+fn cron(redis: &Redis, words: &[&str]) -> Finished {
+    Finished::run(stdq(redis, &["cron"]).args(words))
+}
 
 fn schedule(expression: &str, zone: &str) -> stdq::Result<Schedule> {
     Schedule::new(

@@ -7,12 +7,8 @@ use stdq::cron::Schedule;
 use stdq::json::Value;
 use stdq::{Client, Format, Handlers, Job, Worker, json};
 
-use super::{schedule, zone_file};
+use super::{now, schedule, zone_file};
 use crate::support::{PATIENCE, Program, Redis, Transcript, stdq, wait_until};
-
-fn now(redis: &Redis) -> i64 {
-    redis.texts(&["TIME"])[0].parse().unwrap()
-}
 
 /// Writes a config file with one schedule, in a zone where it is 00:00 at `midnight`.
 fn configure(redis: &Redis, midnight: i64, expression: &str, catch_up: &str) {

@@ -25,7 +25,7 @@ const BUTTONS_WITHIN_REACH_AT_FIRST: &str = "(() => {
 })()";
 
 impl Site {
-    fn url(&self, link: &str) -> String {
+    pub(super) fn url(&self, link: &str) -> String {
         format!("http://127.0.0.1:{}/{link}", self.port)
     }
 }
@@ -47,6 +47,7 @@ fn visit(screen: Screen) {
     click_twice_slowly(&browser);
     use_only_the_keyboard(&browser);
     read_what_ruby_wrote(&browser);
+    super::schedules::add_change_and_delete_a_schedule(&browser);
     fit_long_names_on_the_screen(&browser);
 }
 

@@ -138,11 +138,11 @@ impl Browser {
         });
     }
 
-    /// Types into the box with this label.
+    /// Types over what is in the box with this label.
     pub(super) fn fill(&self, label: &str, text: &str) {
         let xpath = json!(format!("//label[small='{label}']/input"));
         self.evaluate(&format!(
-            "document.evaluate({xpath}, document).iterateNext().focus()"
+            "document.evaluate({xpath}, document).iterateNext().select()"
         ));
         self.press_keys(text);
     }

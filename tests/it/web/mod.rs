@@ -11,6 +11,7 @@ mod features;
 mod guards;
 mod pages;
 mod reading;
+mod schedules;
 mod stale;
 
 use std::io::{Read, Write};

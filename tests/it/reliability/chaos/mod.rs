@@ -4,6 +4,7 @@ mod failover;
 mod fleet;
 mod load;
 mod node;
+mod schedules;
 mod tunnel;
 mod verdict;
 
@@ -16,6 +17,8 @@ use fleet::Fleet;
 pub use load::Kind;
 use load::Load;
 pub use node::{Transport, Version};
+
+use schedules::Changer;
 
 use crate::support::Dice;
 
@@ -42,6 +45,10 @@ impl Scenario {
         let started = Instant::now();
         let mut dice = Dice(self.seed);
         let mut load = Load::new(&fleet, self.mix, Dice(!self.seed));
+        // The release fires no added schedule, and a failover may forget a change.
+        let changes_schedules =
+            self.workers == [Version::Current; 4] && self.transport != Transport::Sentinel;
+        let changer = changes_schedules.then(|| Changer::start(&fleet.redis, Dice(self.seed)));
 
         // Each fault falls into a burst of pushes, when the most is under way.
         let (burst, bursts) = mpsc::sync_channel(0);
@@ -63,9 +70,12 @@ impl Scenario {
         drop(burst);
         fleet.heal();
         let load = producer.join().unwrap();
+        let added = changer.map(|changer| changer.finish(&fleet.redis));
         fleet.drain();
 
-        let figures = verdict::judge(&fleet, &load);
+        let ticks = added.map(|added| schedules::each_tick_has_one_job(&fleet.redis, &added));
+        let mut figures = verdict::judge(&fleet, &load);
+        figures.extend(ticks.map(|count| ("ticks of changed schedules", count)));
         println!("seed: {}", self.seed);
         println!("seconds: {}", started.elapsed().as_secs());
         println!("faults: {} ({})", self.faults, fleet.summary());

@@ -1,22 +1,22 @@
-//! The loop that fires ticks. Every worker tries each one, and Redis lets only the first through.
+//! The loop that fires a worker's own schedules. Every worker tries each tick, and Redis lets only
+//! the first through.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use super::definition::Definition;
 use super::listing::REFRESH;
+use super::store::{Fired, Ticks};
+use super::tick::Tick;
 use super::{Listing, Schedule};
 use crate::clock::{Clock, Moment};
 use crate::error::{Error, Result};
 use crate::job::Format;
-use crate::store::ticks::{Fired, Publication};
 use crate::worker::{BackgroundTask, Mode, Shared, Worker};
 
 /// A schedule that no worker has had for this long is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(7 * 86_400);
-/// No tick is exactly on time.
-const LEAST_CATCH_UP: Duration = Duration::from_secs(2);
 
-pub(crate) struct Ticker {
+pub(crate) struct ConfiguredTicker {
     schedules: Vec<Schedule>,
     /// For each of them, the time up to which its ticks are dealt with.
     done: Vec<Option<i64>>,
@@ -44,21 +44,22 @@ impl Worker {
     /// # Errors
     /// If two have the same name, or one's job cannot be pushed in the client's format.
     pub fn cron(mut self, schedules: impl IntoIterator<Item = Schedule>) -> Result<Self> {
-        self.tasks.extend(Ticker::task(
-            schedules.into_iter().collect(),
-            self.client.format(),
-        )?);
+        let schedules = Vec::from_iter(schedules);
+        if !schedules.is_empty() {
+            let ticker = ConfiguredTicker::task(schedules, self.client.format())?;
+            self.tasks.push(ticker);
+        }
         Ok(self)
     }
 }
 
-impl Ticker {
+impl ConfiguredTicker {
     pub(crate) fn task(
         all: Vec<Schedule>,
         format: Format,
-    ) -> Result<Option<(&'static str, Box<dyn BackgroundTask>)>> {
+    ) -> Result<(&'static str, Box<dyn BackgroundTask>)> {
         for (index, schedule) in all.iter().enumerate() {
-            Listing::of(schedule, format, Moment::now(), &[])?;
+            Listing::declared(schedule, format, Moment::now(), &[])?;
             if all[..index].iter().any(|other| other.name == schedule.name) {
                 return Err(Error::invalid(format!(
                     "two schedules are called {}",
@@ -72,37 +73,48 @@ impl Ticker {
             clock: Clock::new(),
             refreshed: None,
         };
-        Ok(if ticker.schedules.is_empty() {
-            None
-        } else {
-            Some(("cron", Box::new(ticker)))
-        })
+        Ok(("cron", Box::new(ticker)))
     }
 
     /// Learns the time and what other workers have fired, and publishes the schedules.
     fn refresh(&mut self, shared: &Shared) -> Result<()> {
-        let (now, published) = Listing::published(shared.store())?;
+        let store = shared.store();
+        let rows = store.configured_schedules()?;
+        let now = rows.now;
         self.clock.set(now);
-        let mut publication = Publication::new(shared.store());
-        for Listing { name, seen, .. } in &published {
-            if now - *seen > FORGET_AFTER && !self.schedules.iter().any(|own| own.name == *name) {
-                publication.forget(name);
+        let published = Listing::published(rows);
+        for Listing {
+            row, publication, ..
+        } in &published
+        {
+            if publication.is_some_and(|it| now - it.seen > FORGET_AFTER)
+                && !self.schedules.iter().any(|own| own.name == row.name)
+            {
+                store.remove_schedule(&row.name, &row.definition, 0)?;
             }
         }
+        let mut own = Vec::new();
         for (schedule, done) in self.schedules.iter().zip(&mut self.done) {
-            let listing = Listing::of(schedule, shared.client.format(), now, &published)?;
-            *done = done
-                .or(Some(listing.since.seconds()))
-                .max(listing.last.map(Moment::seconds));
-            publication.define(&listing.name, &listing.definition(now));
+            let listing = Listing::declared(schedule, shared.client.format(), now, &published)?;
+            let since = listing.publication.map_or(now, |it| it.since);
+            *done = done.or(Some(since.seconds())).max(listing.row.done());
+            own.push((&*schedule.name, listing.to_published(since)));
         }
-        publication.send()?;
+        for ((name, _), added) in own.iter().zip(store.publish_schedules(&own)?) {
+            if let Some(Ok(old)) = added.as_deref().map(Definition::read) {
+                shared.log.warn(format_args!(
+                    "cron {name}: it replaces the added schedule of that name, which pushed {} at {}",
+                    old.request.class(),
+                    old.expression
+                ));
+            }
+        }
         self.refreshed = Some(now);
         Ok(())
     }
 }
 
-impl BackgroundTask for Ticker {
+impl BackgroundTask for ConfiguredTicker {
     fn turn(&mut self, shared: &Shared) -> Result<Duration> {
         // A worker on its way out may have an old definition.
         if shared.status().mode >= Mode::Quiet {
@@ -120,7 +132,7 @@ impl BackgroundTask for Ticker {
             if let Some(tick) =
                 done.and_then(|done| schedule.timing.last_between(done, now.seconds()))
             {
-                let is_settled = fire(shared, schedule, Moment::from_seconds(tick), now)?;
+                let is_settled = fire(shared, schedule, tick, now)?;
                 *done = if is_settled { Some(tick) } else { *done };
             }
             let next = schedule.timing.next_after(now.seconds());
@@ -132,30 +144,17 @@ impl BackgroundTask for Ticker {
 
 /// False if Redis refused the job, which the next turn tries again. An error means that Redis did
 /// not take the call at all.
-fn fire(shared: &Shared, schedule: &Schedule, tick: Moment, now: Moment) -> Result<bool> {
-    let log = &shared.log;
-    let about = format!("cron {}: the tick of {}", schedule.name, tick.iso8601());
-    if now - tick > schedule.catch_up.max(LEAST_CATCH_UP) {
-        log.warn(format_args!("{about} is too old to catch up"));
-        return Ok(true);
-    }
-    let prepared = catch_unwind(AssertUnwindSafe(|| {
-        shared.client.prepare(schedule.request.clone())
-    }));
-    let prepared = prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")));
-    let outcome = match &prepared {
-        Ok(Some(entry)) => shared.store().tick(&schedule.name, tick, entry)?,
-        Ok(None) => return Ok(true),
-        Err(error) => Fired::Failed(error.clone()),
+fn fire(shared: &Shared, schedule: &Schedule, second: i64, now: Moment) -> Result<bool> {
+    let tick = Tick {
+        schedule: &schedule.name,
+        second,
     };
-    match &outcome {
-        Fired::Already => log.debug(format_args!("{about} was already fired")),
-        Fired::Pushed(jid) => log.info(format_args!(
-            "{about} pushed {} {jid}",
-            schedule.request.class()
-        )),
-        Fired::Skipped(jid) => log.info(format_args!("{about} is skipped: job {jid} is under way")),
-        Fired::Failed(error) => log.error(format_args!("{about} failed: {error}")),
-    }
-    Ok(prepared.is_err() || !matches!(outcome, Fired::Failed(_)))
+    let Some(job) = tick.job(shared, schedule.request.clone(), schedule.catch_up, now) else {
+        return Ok(true);
+    };
+    let mut ticks = Ticks::new(shared.store());
+    ticks.fire(&schedule.name, second, &job);
+    let fired = ticks.send()?.next().unwrap_or(Fired::Not);
+    tick.report(shared, &job, &fired);
+    Ok(!matches!(fired, Fired::Failed(_)))
 }

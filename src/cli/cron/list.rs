@@ -1,0 +1,89 @@
+//! `stdq cron` with no word.
+
+use std::time::SystemTime;
+
+use crate::admin::Secrecy;
+use crate::cli::call::Call;
+use crate::cli::flags::Flag;
+use crate::cli::operate::list::Pages;
+use crate::cli::operate::table::{Column, Kind};
+use crate::cli::output::print;
+use crate::cli::setting::Setting;
+use crate::clock::Moment;
+use crate::cron::{Listing, Schedule, Search};
+use crate::error::Result;
+use crate::json;
+use crate::json::Value;
+
+pub(super) const FLAGS: &[Flag] = &[
+    Flag::new(
+        "text",
+        "TEXT",
+        "only schedules with this in their name, class or description",
+    ),
+    Flag::new("paused", "", "only paused schedules"),
+    Flag::new("skip", "N", "leave out the first N that match"),
+    Flag::new("limit", "N", "only the first N that match").short('n'),
+    Flag::new("json", "", "print one JSON object for each schedule"),
+];
+
+const COLUMNS: &[Column] = &[
+    ("name", Kind::Name),
+    ("schedule", Kind::Text),
+    ("zone", Kind::Text),
+    ("class", Kind::Text),
+    ("added", Kind::Text),
+    ("paused", Kind::Text),
+    ("last_at", Kind::Time),
+    ("last_success_at", Kind::Time),
+    ("next_at", Kind::Time),
+    ("local_time", Kind::Name),
+    ("no_worker", Kind::Text),
+    ("description", Kind::Text),
+];
+
+pub(super) fn list(call: &Call, declared: &[Schedule]) -> Result<()> {
+    let search = Search {
+        text: call.text("text")?.unwrap_or_default(),
+        only_paused: call.is_on("paused")?,
+        declared,
+    };
+    let skip = call.read("skip", Setting::count)?.unwrap_or(0);
+    let limit = call.read("limit", Setting::count)?.unwrap_or(usize::MAX);
+    let as_json = call.is_on("json")?;
+    let admin = call.admin()?;
+    let secrecy = admin.secrecy()?;
+    let mut pages = Pages::new(&admin, COLUMNS, as_json)?;
+    let mut count = 0;
+    search.each(&admin.client, skip, &mut |listing| {
+        count += 1;
+        if count <= limit {
+            pages.add(row(&listing, &secrecy), listing.job.payload.text().len());
+        }
+        count < limit
+    })?;
+    if count == 0 && skip == 0 && search.matches_all() && !as_json {
+        return print("no schedules; add one with `cron add`, or under \"cron\" in stdq.json\n");
+    }
+    pages.finish("such schedules")
+}
+
+fn row(listing: &Listing, secrecy: &Secrecy) -> Value {
+    let seconds = |time: Option<SystemTime>| time.map(|time| Moment::from(time).seconds());
+    json!({
+        "name": listing.name(),
+        "schedule": listing.expression(),
+        "description": listing.description(),
+        "zone": listing.zone(),
+        "class": listing.class(),
+        "args": secrecy.args_of(&listing.job.payload).to_value(),
+        "queue": &*listing.job.queue,
+        "added": !listing.is_configured(),
+        "paused": listing.is_paused(),
+        "last_at": seconds(listing.last_tick()),
+        "last_success_at": seconds(listing.last_success()),
+        "next_at": seconds(listing.next_tick()),
+        "local_time": listing.next_local_time(),
+        "no_worker": listing.is_unserved()
+    })
+}
