@@ -16,6 +16,7 @@ use crate::sync::lock;
 /// The config file's sections, which no flag stands for.
 const SECTIONS: &[&str] = &[
     "jobs",
+    "queue_limits",
     #[cfg(feature = "cron")]
     "cron",
     #[cfg(feature = "process")]

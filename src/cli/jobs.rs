@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::call::Call;
 use super::config::Node;
 use super::setting::Setting;
+use crate::capabilities::limits::{LimitList, QueueLimits};
 use crate::error::Result;
 use crate::handler::ANY_CLASS;
 use crate::job::{Backoff, Limit, Options, Order, RETRY_OPTIONS, Retry, Unique};
@@ -27,6 +28,7 @@ const KEYS: &[&[&str]] = &[
 
 /// Finds a mistake in any class, whichever of them the command goes on to use.
 pub(super) fn check(config: Node) -> Result<()> {
+    queue_limits(config)?;
     sections(config)?.into_iter().try_for_each(check_class)
 }
 
@@ -106,10 +108,8 @@ fn apply(job: Node, mut options: Options) -> Result<Options> {
     if let Some(tags) = job.get("tags") {
         options.tags = list(tags, |tag| Ok(tag.text))?;
     }
-    for section in job.get("limit").into_iter().flat_map(Node::items) {
-        for limit in limits(section)? {
-            options.limits[limit.scope as usize] = Some(limit);
-        }
+    if let Some(node) = job.get("limit") {
+        options.limits = limit_list(node, &options.limits)?;
     }
     Ok(options)
 }
@@ -186,6 +186,24 @@ fn order(node: Node) -> Result<Option<Order>> {
         order = order.stop_on_death();
     }
     Ok(Some(order))
+}
+
+pub(super) fn queue_limits(config: Node) -> Result<QueueLimits> {
+    let mut all = QueueLimits::default();
+    let section = config.get("queue_limits");
+    for queue in section.map_or(Ok(Vec::new()), Node::members)? {
+        *all.of(queue.name()) = limit_list(queue, &LimitList::EMPTY)?;
+    }
+    all.check().map(|()| all)
+}
+
+fn limit_list(node: Node, built_in: &LimitList) -> Result<LimitList> {
+    let mut given = Vec::new();
+    for section in node.items() {
+        given.extend(limits(section)?);
+    }
+    let list = built_in.overlaid(&given);
+    list.check(&node.to_string()).map(|()| list)
 }
 
 fn limits(node: Node) -> Result<Vec<Limit>> {

@@ -248,6 +248,7 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
     };
     Ok(Settings {
         queues: queues(call, format)?,
+        queue_limits: jobs::queue_limits(call.config)?,
         tag: call.text("tag")?.unwrap_or_default().to_owned(),
         scheduler: !call.is_on("no-scheduler")?,
         allows_eviction: call.is_on("allow-eviction")?,

@@ -69,12 +69,7 @@ impl Context<'_> {
     /// }
     /// ```
     pub fn pause_limit(&self, span: Duration) {
-        let limits = || self.options.limits.iter().flatten();
-        let has_keys = limits().any(|limit| limit.by.is_some());
-        let paused = limits().filter(|limit| limit.by.is_some() == has_keys);
-        let pauses = paused
-            .map(|limit| (limit.applied_to(self.payload), span))
-            .collect();
+        let pauses = self.options.limits.pauses(self.payload, span);
         self.change_effects(|effects| effects.pauses = pauses);
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Args, Codec, Request, args};
-use crate::capabilities::limits::Limit;
+use crate::capabilities::limits::{Limit, LimitList};
 use crate::capabilities::order::Order;
 use crate::capabilities::unique::Unique;
 use crate::json::Raw;
@@ -45,8 +45,7 @@ pub(crate) struct Options {
     pub timeout: Option<Duration>,
     pub expires_in: Option<Duration>,
     pub unique: Option<Unique>,
-    /// At most one of each kind.
-    pub limits: [Option<Limit>; 3],
+    pub limits: LimitList,
     pub order: Option<Order>,
     pub keep: Option<Duration>,
     pub max_snoozes: Option<u32>,
@@ -83,7 +82,7 @@ impl Options {
         timeout: None,
         expires_in: None,
         unique: None,
-        limits: [None; 3],
+        limits: LimitList::EMPTY,
         order: None,
         keep: None,
         max_snoozes: None,
@@ -105,7 +104,6 @@ impl Options {
         let limits = self
             .limits
             .iter()
-            .flatten()
             .map(|limit| (limit.by, "it counts with all others that lack it"));
         let unique = self
             .unique
@@ -239,10 +237,10 @@ impl<A> Job<A> {
         self
     }
 
-    /// Makes it wait for room under a limit. It can have one limit of each kind.
+    /// Makes it wait for room under a limit. It can have up to 8, and all of them apply.
     #[must_use]
     pub const fn limit(mut self, limit: Limit) -> Self {
-        self.options.limits[limit.scope as usize] = Some(limit);
+        self.options.limits.add(limit);
         self
     }
 

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::{BackgroundTask, DeathAlert};
+use crate::capabilities::limits::{Limit, QueueLimits};
 use crate::client::Client;
 use crate::handler::{Handlers, Registry};
 use crate::job::{Death, Job};
@@ -41,6 +42,7 @@ pub(crate) struct Settings {
     pub concurrency: usize,
     /// Names or patterns.
     pub queues: Vec<Queue>,
+    pub queue_limits: QueueLimits,
     pub tokens: usize,
     pub prefetch: usize,
     pub lease: Duration,
@@ -67,6 +69,7 @@ impl Default for Settings {
         Self {
             concurrency: 5,
             queues: Vec::new(),
+            queue_limits: QueueLimits::default(),
             tokens: 3,
             prefetch: 1000,
             lease: Duration::from_secs(30),
@@ -124,6 +127,13 @@ impl Worker {
             name: name.into(),
             weight,
         });
+        self
+    }
+
+    /// Limits all jobs of a queue together. They wait in the queue itself, and other queues are
+    /// served meanwhile. Give every worker of the queue the same limits.
+    pub fn queue_limit(mut self, queue: &str, limit: Limit) -> Self {
+        self.settings.queue_limits.of(queue).add(limit);
         self
     }
 

@@ -33,7 +33,7 @@ impl Shared {
         let shape = self.shapes.of(job.handler, &job.payload);
         let options = self.options(&job);
         self.advise_on(&job.payload, options);
-        job.slots = shape.slots_for(&job.payload);
+        job.slots = self.shapes.slots_for(shape, &job.id.queue, &job.payload);
 
         let has_slots = fetched.line.is_some();
         if fetched
@@ -50,7 +50,7 @@ impl Shared {
         {
             return Arrival::Acked(expired);
         }
-        if has_slots {
+        if has_slots || job.slots.any_of_queue() {
             Arrival::Granted(job)
         } else {
             Arrival::Ready(job)

@@ -14,7 +14,7 @@ use super::watcher::Watcher;
 use super::{BackgroundTask, Settings, Shared, Worker, WorkerHandle, queues, signals, task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Event, Handler};
-use crate::job::{Limit, check_queue_name};
+use crate::job::check_queue_name;
 use crate::log::{Count, Log};
 use crate::store::Queue;
 use crate::sync::spawn;
@@ -25,6 +25,7 @@ impl Settings {
             .iter()
             .try_for_each(|queue| check_queue_name(&queue.name))?;
         queues::check_weights(&self.queues)?;
+        self.queue_limits.check()?;
         let problem = if !(1..=10_000).contains(&self.concurrency) {
             "the concurrency must be from 1 to 10,000"
         } else if !(1..=1000).contains(&self.tokens) {
@@ -67,12 +68,8 @@ impl Worker {
         if settings.queues.len() > queues::MAX_QUEUES {
             return Err(Error::invalid("a worker serves at most 1,000 queues"));
         }
-        for Handler { options, .. } in handlers {
-            if options.limits.iter().flatten().any(Limit::lets_nothing_run) {
-                return Err(Error::invalid(
-                    "a limit must allow at least 1 job, and a rate needs an interval",
-                ));
-            }
+        for Handler { class, options, .. } in handlers {
+            options.limits.check(class)?;
             if options.unique.is_some() || options.expires_in.is_some() {
                 self.client
                     .format()

@@ -17,6 +17,8 @@ const BETWEEN_REVIEWS: Duration = Duration::from_millis(250);
 pub(super) struct Scheduler {
     promote: Instant,
     review: Instant,
+    /// The worker's epoch when it last told Redis of its limits.
+    declared_in: Option<u64>,
 }
 
 impl BackgroundTask for Scheduler {
@@ -28,6 +30,7 @@ impl BackgroundTask for Scheduler {
         // Trouble with the one must not hold up the other.
         let promotion = self.promote(shared);
         let review = self.review_limits(shared);
+        self.declare_limits(shared)?;
         Ok(promotion?.min(review?))
     }
 }
@@ -38,6 +41,7 @@ impl Scheduler {
         Self {
             promote: now,
             review: now,
+            declared_in: None,
         }
     }
 
@@ -58,6 +62,17 @@ impl Scheduler {
             NextDue::At(time) => SHORTEST_PAUSE.max(time - store.clock.now()),
             NextDue::Never => Duration::MAX,
         })
+    }
+
+    /// It does so in each epoch, since Redis may have lost its data.
+    fn declare_limits(&mut self, shared: &Shared) -> Result<()> {
+        let epoch = Some(shared.state().link.epoch());
+        if self.declared_in != epoch {
+            let is_new = self.declared_in.is_none();
+            shared.store().declare_limits(&shared.shapes, is_new)?;
+            self.declared_in = epoch;
+        }
+        Ok(())
     }
 
     fn review_limits(&mut self, shared: &Shared) -> Result<Duration> {

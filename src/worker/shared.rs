@@ -71,12 +71,15 @@ impl Shared {
             started_at: store.clock.now(),
         };
         let identity = profile.new_identity(&store.keys);
+        let mut classes = registry.handlers.iter().map(|it| (it.class, &it.options));
+        let mut state = WorkerState::new(&settings);
+        state.queues.any_limited = !settings.queue_limits.is_empty();
         Self {
             holder: Holder::new(&store.keys, identity, settings.lease, settings.dead_limits),
-            shapes: Shapes::new(&mut registry.handlers.iter().map(|it| (it.class, &it.options))),
+            shapes: Shapes::new(&mut classes, &settings.queue_limits, &settings.queues),
             outage_log: OutageLog::default(),
             advice: Advice::default(),
-            state: Mutex::new(WorkerState::new(&settings)),
+            state: Mutex::new(state),
             work: Condvar::new(),
             pulse: Mutex::default(),
             reports: Reports::default(),

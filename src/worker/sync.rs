@@ -107,7 +107,7 @@ impl Shared {
             claims: &claims,
             starts: plan.claims.starts,
             limits: plan.meets_limits.then(|| Limits {
-                shapes: &self.shapes.json,
+                shapes: &self.shapes,
                 looks: MAX_LOOKS.min(self.settings.concurrency + EXTRA_LOOKS),
             }),
             payload_bytes: plan.payload_bytes,

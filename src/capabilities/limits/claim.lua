@@ -32,6 +32,12 @@ local function take_waiting(queue, number, most, wanted, taken)
   return count or 0
 end
 
+local function take_limited(queue, number, most, wanted, taken)
+  local needs = needs_of_queue(queue.name)
+  if not needs then return take_waiting(queue, number, most, wanted, taken) end
+  return take_within_limits(queue, needs, take_waiting, number, most, taken)
+end
+
 -- Gives each of the worker's queues what the steps here note of it:
 --   candidates     the waitlists whose first line may be able to run
 --   has_waiting    it has a waitlist
@@ -39,12 +45,22 @@ end
 --   has_moved_on   one that was due is no longer, so that the next sync reads others
 --   left_due       how many were looked at and stay due; `skipped` is that as of the last read
 --   has_tenants    a candidate's jobs have several limits
+--   reopens        when its own limits, which are full, have room though no job ends
 -- It takes:
---   shapes   JSON: for each shape of the worker's limits, each limit's [kind, count, milliseconds]
+--   shapes   JSON: for each shape of the worker's limits, its rules
 --   looks    how many of a queue's waitlists to look at
 function steps.begin_limits(shapes, looks)
   worker.shapes_text, worker.looks, worker.take_waiting = shapes, tonumber(looks), take_waiting
   for _, queue in ipairs(worker.in_order) do queue.candidates, queue.left_due = {}, 0 end
+end
+
+-- For a worker that has limits of queues.
+--   front, lists   as for `fetch`
+--   ...            the queue of each job that frees such slots
+function steps.limit_queues(front, lists, ...)
+  worker.has_queue_limits, worker.take_waiting = true, take_limited
+  worker.from_left, worker.lists = front == 'left', lists
+  for _, name in ipairs({...}) do vacancies[name] = (vacancies[name] or 0) + 1 end
 end
 
 -- Whether jobs wait for a limit. Most of the time, one call rules that out for them all.
@@ -83,6 +99,7 @@ local function join_line(line, limit, words, first, last, to_rank)
       members[#members + 1] = words[first + i - 1 + to_rank]
       members[#members + 1] = label .. joined .. '\n' .. payload
       left_waiting[words[first + i - 1]] = true
+      give_back_queue_slots(line.queue, words[first + i - 1])
     end
   end
   if not members[1] then return end
@@ -136,13 +153,16 @@ end
 --   result   for each queue that has waiting jobs, its index and the microseconds until the next
 --            look at them, or -1
 function steps.end_limits()
-  if newly_listed[1] then tolerate(save_listed_limits) end
+  if to_list[1] then tolerate(save_listed_limits) end
+  if next(vacancies) then tolerate(offer_vacancies) end
   local looks = {}
   for _, queue in ipairs(worker.in_order) do
     if queue.has_waiting then
       for waitlist in pairs(queue.candidates) do look_by(waitlist, now_text()) end
       local wait = 0
-      if not (next(queue.candidates) or queue.has_more_due and queue.has_moved_on) then
+      if queue.reopens then
+        wait = queue.reopens < math.huge and math.ceil((queue.reopens - now()) * 1e6) or -1
+      elseif not (next(queue.candidates) or queue.has_more_due and queue.has_moved_on) then
         local key = BY_QUEUE .. queue.name
         local time = call('ZRANGE', key, '(' .. now_text(), 'inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
         wait = time and math.ceil((time - now()) * 1e6) or -1

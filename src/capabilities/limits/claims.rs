@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::slots::SlotName;
-use super::{LUA, Slots};
+use super::{LUA, Shapes, Slots};
 use crate::capabilities::{self, Acked, Fate};
 use crate::clock::{Moment, milliseconds};
 use crate::job::Payload;
@@ -12,8 +12,7 @@ use crate::redis::Reply;
 use crate::store::{Ack, Answer, Answers, HeldId, Moves, Packed, pack_ids};
 
 pub(crate) struct Limits<'a> {
-    /// The worker's limits, as `begin_limits` takes them.
-    pub shapes: &'a str,
+    pub shapes: &'a Shapes,
     /// How many of a queue's waitlists to look at.
     pub looks: usize,
 }
@@ -68,8 +67,14 @@ impl Moves<'_> {
             }
         }
         self.using(&LUA)
-            .step(&[&"begin_limits", &limits.shapes, &limits.looks])
-            .bulk_step(&LUA, &[&"free_slots"], &freed)
+            .step(&[&"begin_limits", &limits.shapes.json, &limits.looks]);
+        if limits.shapes.has_limited_queues() {
+            let vacating = acks.iter().filter(|ack| ack.slots.frees_any_of_queue());
+            let queues = Vec::from_iter(vacating.map(|ack| &ack.id.queue));
+            let (front, lists) = (self.keys.peer().front().name(), self.keys.queue(""));
+            self.long_step(&[&"limit_queues", &front, &lists], &queues);
+        }
+        self.bulk_step(&LUA, &[&"free_slots"], &freed)
     }
 
     /// A move for each group of one queue and shape, and one that tells who was left waiting.
@@ -96,10 +101,10 @@ impl Moves<'_> {
     /// It also returns the length of each run of jobs that need the same slots.
     fn claim_group(&mut self, group: &[Claim]) -> (Answer<Reply>, Vec<usize>) {
         let (mut words, mut lengths) = (Packed::new(), Vec::new());
-        for run in group.chunk_by(|a, b| a.slots.all() == b.slots.all()) {
+        for run in group.chunk_by(|a, b| a.slots.of_class() == b.slots.of_class()) {
             lengths.push(run.len());
             words.row(run.len(), &[]);
-            for slot in run[0].slots.all() {
+            for slot in run[0].slots.of_class() {
                 words.words(&[&slot.limit]);
             }
             for claim in run {

@@ -2,10 +2,12 @@
 //! has no room. They shape the fetch, so the sync calls the steps here directly.
 
 mod claims;
+mod declare;
 mod inspect;
 pub(crate) mod lines;
 mod option;
 mod review;
+mod rules;
 mod shapes;
 mod slots;
 
@@ -13,7 +15,8 @@ pub use inspect::LimitStatus;
 pub use option::Limit;
 
 pub(crate) use claims::{Claim, ClaimResult, Limits};
-pub(crate) use option::AppliedLimit;
+pub(crate) use option::{LimitList, QueueLimits};
+pub(crate) use rules::AppliedLimit;
 pub(crate) use shapes::Shapes;
 pub(crate) use slots::Slots;
 
@@ -21,15 +24,20 @@ use crate::store::{FETCH, JOBS, Part, keys, lua};
 
 static LUA: Part = Part {
     needs: &[&JOBS, &FETCH],
-    source: lua!("slots.lua", "waiting.lua", "claim.lua"),
+    source: lua!("slots.lua", "waiting.lua", "queues.lua", "claim.lua"),
 };
 static REVIEW: Part = Part {
     needs: &[&LUA],
     source: lua!("review.lua"),
 };
 
+static CHANGE: Part = Part {
+    needs: &[&LUA],
+    source: lua!("change.lua"),
+};
+
 keys! {
-    /// Sorted set of the limits in use. `slots.lua` describes these three.
+    /// Sorted set of the limits in use. `slots.lua` describes these five.
     limits() = own "limits";
     /// Sorted set of the slots taken under a limit.
     slots(limit) = own "slots:";

@@ -1,12 +1,14 @@
 //! Limits on how many jobs run.
 
-use std::fmt;
 use std::time::Duration;
 
-use crate::clock::milliseconds;
-use crate::job::{Payload, args};
+use crate::error::{Error, Result};
+use crate::job::check_queue_name;
 
-/// A limit on the jobs of a class, for [`Job::limit`](crate::Job::limit).
+const MAX_LIMITS: usize = 8;
+
+/// A limit on the jobs of a class, for [`Job::limit`](crate::Job::limit), or of a queue, for
+/// [`Worker::queue_limit`](crate::Worker::queue_limit).
 ///
 /// A job that finds no room waits in Redis. It holds no thread and spends no attempt.
 ///
@@ -21,10 +23,10 @@ use crate::job::{Payload, args};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
-    pub(crate) scope: Scope,
-    count: u32,
-    interval: Duration,
-    name: Option<&'static str>,
+    pub(super) scope: Scope,
+    pub(super) count: u32,
+    pub(super) interval: Duration,
+    pub(super) name: Option<&'static str>,
     pub(crate) by: Option<&'static str>,
 }
 
@@ -82,76 +84,102 @@ impl Limit {
     pub(crate) fn lets_nothing_run(&self) -> bool {
         self.count == 0 || (self.scope == Scope::Rate && self.interval.is_zero())
     }
-
-    /// All that says which slots a job needs, and so all but the count and the interval.
-    pub(crate) fn shape(&self) -> String {
-        [
-            self.scope.name(),
-            self.name.unwrap_or(""),
-            self.by.unwrap_or(""),
-        ]
-        .join(":")
-    }
-
-    /// The kind, the count and the interval in milliseconds, as the scripts take them.
-    pub(crate) fn rule(&self) -> (&'static str, u32, u64) {
-        (self.scope.name(), self.count, milliseconds(self.interval))
-    }
-
-    pub(crate) fn applied_to(&self, job: &Payload) -> AppliedLimit {
-        let mut name = self.name.unwrap_or(job.class()).to_owned();
-        if let Some(value) = self.by.and_then(|path| args::at(job.args(), path)) {
-            name.extend([":", &value.as_word()]);
-        }
-        AppliedLimit {
-            scope: self.scope,
-            count: self.count,
-            interval: self.interval,
-            name,
-        }
-    }
-}
-
-/// A limit as it applies to one job. It displays as `rate 5 WebhookJob:example.org`.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct AppliedLimit {
-    pub scope: Scope,
-    pub count: u32,
-    /// Not part of the displayed form: only taking a slot needs it.
-    pub interval: Duration,
-    pub name: String,
 }
 
 impl Scope {
+    pub(super) const ALL: [Self; 3] = [Self::Process, Self::Fleet, Self::Rate];
+
     pub(crate) fn name(self) -> &'static str {
         ["per_process", "concurrent", "rate"][self as usize]
     }
-}
 
-impl AppliedLimit {
-    /// What its keys are named by.
-    pub(crate) fn id(&self) -> String {
-        [self.scope.name(), ":", &self.name].concat()
-    }
-
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut words = text.splitn(3, ' ');
-        let scope = words.next()?;
-        let scope = [Scope::Process, Scope::Fleet, Scope::Rate]
-            .into_iter()
-            .find(|s| s.name() == scope)?;
-        let count = words.next()?.parse().ok()?;
-        Some(Self {
-            scope,
-            count,
-            interval: Duration::ZERO,
-            name: words.next()?.to_owned(),
-        })
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|scope| scope.name() == name)
     }
 }
 
-impl fmt::Display for AppliedLimit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.scope.name(), self.count, self.name)
+/// All the limits of a class or a queue. It is an array so that a `Job` can be a constant.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LimitList {
+    items: [Option<Limit>; MAX_LIMITS],
+    /// With those that did not fit.
+    length: usize,
+}
+
+impl LimitList {
+    pub(crate) const EMPTY: Self = Self {
+        items: [None; MAX_LIMITS],
+        length: 0,
+    };
+
+    pub(crate) const fn add(&mut self, limit: Limit) {
+        if self.length < MAX_LIMITS {
+            self.items[self.length] = Some(limit);
+        }
+        self.length += 1;
+    }
+
+    /// These take the place of the limits of their kinds.
+    #[cfg(feature = "cli-work")]
+    pub(crate) fn overlaid(&self, others: &[Limit]) -> Self {
+        let stays = |own: &&Limit| others.iter().all(|other| other.scope != own.scope);
+        let mut list = Self::EMPTY;
+        for limit in self.iter().filter(stays).chain(others) {
+            list.add(*limit);
+        }
+        list.length += self.length.saturating_sub(MAX_LIMITS);
+        list
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Limit> {
+        self.items.iter().map_while(Option::as_ref)
+    }
+
+    /// `owner` is the class or queue that has them.
+    pub(crate) fn check(&self, owner: &str) -> Result<()> {
+        let problem = if self.length > MAX_LIMITS {
+            "it can have at most 8 limits"
+        } else if self.iter().any(Limit::lets_nothing_run) {
+            "a limit must allow at least 1 job, and a rate needs an interval"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem).within(&owner))
+    }
+}
+
+/// The queues that have limits of their own.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct QueueLimits(pub(super) Vec<(String, LimitList)>);
+
+impl QueueLimits {
+    pub(crate) fn of(&mut self, queue: &str) -> &mut LimitList {
+        let known = self.0.iter().position(|(name, _)| name == queue);
+        let position = known.unwrap_or_else(|| {
+            self.0.push((queue.to_owned(), LimitList::EMPTY));
+            self.0.len() - 1
+        });
+        &mut self.0[position].1
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for (queue, limits) in &self.0 {
+            let owner = ["the limits of the queue ", queue].concat();
+            check_queue_name(queue).map_err(|error| error.within(&owner))?;
+            limits.check(&owner)?;
+            let problem = if queue.contains(['*', '?', '[']) {
+                "name one queue, not a pattern"
+            } else if limits.iter().any(|it| it.by.or(it.name).is_some()) {
+                "they count all its jobs together, so they take no \"by\" or \"name\""
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(problem).within(&owner));
+        }
+        Ok(())
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::AppliedLimit;
 use super::option::Scope;
+use super::rules::Rule;
 use crate::clock::milliseconds;
+use crate::job::Payload;
 use crate::redis::Word;
 use crate::redis::resp::{Words, decimal};
 use crate::store::HeldId;
@@ -13,6 +14,8 @@ use crate::store::HeldId;
 pub(crate) struct Slots {
     /// `None` for the usual job, which has no limit.
     list: Option<Arc<Vec<Slot>>>,
+    /// How many of them are its class's. The others are its queue's, which it has from its fetch.
+    of_class: u8,
     are_used: bool,
 }
 
@@ -28,14 +31,16 @@ pub(super) struct Slot {
 pub(super) struct SlotName<'a>(pub &'a HeldId, pub &'a Slot);
 
 impl Slots {
-    pub(super) fn new(limits: impl Iterator<Item = AppliedLimit>) -> Self {
-        let slot = |limit: AppliedLimit| Slot {
-            limit: limit.id(),
-            rate_milliseconds: (limit.scope == Scope::Rate).then(|| milliseconds(limit.interval)),
+    pub(super) fn new(of_class: &[Rule], of_queue: &[Rule], job: &Payload) -> Self {
+        let slot = |rule: &Rule| Slot {
+            limit: rule.id_for(job),
+            rate_milliseconds: (rule.limit.scope == Scope::Rate)
+                .then(|| milliseconds(rule.limit.interval)),
         };
-        let list = Vec::from_iter(limits.map(slot));
+        let list = Vec::from_iter(of_class.iter().chain(of_queue).map(slot));
         Self {
             list: (!list.is_empty()).then(|| Arc::new(list)),
+            of_class: of_class.len() as u8,
             are_used: false,
         }
     }
@@ -53,14 +58,30 @@ impl Slots {
         self.to_free().next().is_some()
     }
 
-    pub(super) fn all(&self) -> &[Slot] {
+    pub(crate) fn any_of_queue(&self) -> bool {
+        self.all().len() > self.of_class().len()
+    }
+
+    pub(super) fn of_class(&self) -> &[Slot] {
+        &self.all()[..self.of_class.into()]
+    }
+
+    fn all(&self) -> &[Slot] {
         self.list.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// A rate's slot runs out by itself, once it is used.
     pub(super) fn to_free(&self) -> impl Iterator<Item = &Slot> {
-        let is_freed = |slot: &&Slot| !self.are_used || slot.rate_milliseconds.is_none();
-        self.all().iter().filter(is_freed)
+        self.all().iter().filter(|slot| self.frees(slot))
+    }
+
+    pub(super) fn frees_any_of_queue(&self) -> bool {
+        let of_queue = &self.all()[self.of_class.into()..];
+        of_queue.iter().any(|slot| self.frees(slot))
+    }
+
+    fn frees(&self, slot: &Slot) -> bool {
+        !self.are_used || slot.rate_milliseconds.is_none()
     }
 }
 

@@ -17,6 +17,7 @@ local BY_LIMIT, BY_QUEUE = OWN .. 'waitlists:limit:', OWN .. 'waitlists:queue:'
 local passes_left = 100
 -- A line that has had its turn goes behind new jobs, even those from a producer whose clock is ahead.
 local BEHIND_NEW_JOBS = 60
+local FEW, LONGEST_REST = 16, 3600
 local lines, waitlists, rules_by_shape = {}, {}, {}
 
 -- nil if this worker's limits have no such shape.
@@ -79,8 +80,31 @@ local function consider(waitlist)
   queue.candidates[waitlist] = true
 end
 
--- For a waitlist whose limit is full. Nothing says when a limit is raised, so it gets a look each
--- second, or less often if there are thousands. Those looks fall on whole seconds, so that one sync makes many.
+-- Whether no worker has started with other rules for a shape's class since this one did.
+local is_latest = {}
+local function has_latest_rules(shape)
+  if is_latest[shape] == nil then
+    local declared = tolerate(call, 'HGET', DECLARED, shape:match('^%S*')) or '[]'
+    is_latest[shape] = cjson.encode(cjson.decode(declared)) == cjson.encode(worker.shapes[shape])
+  end
+  return is_latest[shape]
+end
+
+-- When to look again at a waitlist whose limit will have room at `opens`, or else when a job ends.
+-- Whoever changes a limit wakes its waitlists, so where many limits are in use, one that has to wait
+-- for a time is left alone until then. Otherwise it also gets a look each second, or less often if
+-- there are thousands. Those looks fall on whole seconds, so that one sync makes many.
+local limits_in_use
+local function next_look(waitlist, opens)
+  limits_in_use = limits_in_use or tolerate(call, 'ZCARD', LIMITS) or 0
+  if opens and limits_in_use > FEW and has_latest_rules(waitlist.shape) then
+    return math.min(opens, now() + LONGEST_REST)
+  end
+  local rest = math.max(1, call('ZCARD', BY_QUEUE .. waitlist.queue) / 2000)
+  return math.min(opens or math.huge, math.floor(now() + rest))
+end
+
+-- For a waitlist whose limit is full.
 local function postpone(waitlist)
   local resumes = pause_end(waitlist.limit)
   -- One worker's being full says nothing of the others.
@@ -89,8 +113,7 @@ local function postpone(waitlist)
     if waitlist.is_due then waitlist.is_due, queue.left_due = false, queue.left_due + 1 end
     return look_by(waitlist, now_text())
   end
-  local looks = BY_QUEUE .. waitlist.queue
-  local time = math.min(resumes or next_slot_end(waitlist.limit), math.floor(now() + math.max(1, call('ZCARD', looks) / 2000)))
+  local looks, time = BY_QUEUE .. waitlist.queue, next_look(waitlist, resumes or next_slot_end(waitlist.limit))
   if not waitlist.is_due then return look_by(waitlist, time) end
   call('ZADD', looks, time, waitlist.name)
   waitlist.is_due, worker.queues[waitlist.queue].has_moved_on = false, true
@@ -139,15 +162,22 @@ local function best_candidate(queue)
   return best
 end
 
+local function may_have_id(rule, id)
+  local start = rule.kind .. ':' .. rule.name
+  if rule.name:sub(1, 1) == '*' then return rule.kind == kind_of(id) end
+  return id == start or rule.has_keys and id:sub(1, #start + 1) == start .. ':'
+end
+
 -- Whether a waitlist's limit is one of this worker's own that is full. Those stay due, so this spares
 -- every sync the reading of their lines.
 local function is_full_here(waitlist)
   local rules = kind_of(waitlist.limit) == 'per_process' and rules_of(waitlist.shape)
-  if not rules or pause_end(waitlist.limit) then return false end
+  if not rules then return false end
+  local id = waitlist.limit
   for _, rule in ipairs(rules) do
-    if rule.kind == 'per_process' and free_slots_of(waitlist.limit, rule) > 0 then return false end
+    if may_have_id(rule, id) and free_slots_of(id, rule) > 0 then return false end
   end
-  return true
+  return not pause_end(id)
 end
 
 -- Makes candidates of a page of the queue's waitlists whose time has come. It skips those that this
@@ -186,9 +216,9 @@ local function runnable_waitlist(queue)
     if not waitlist then return NONE end
     local line = waitlist.line
     if not line.rules then return waitlist end
+    list_limits(line)
     local room, full = room_for(line, waitlist.limit)
     if room > 0 then return waitlist end
-    list_limits(line)
     if waitlist.is_due and call('EXISTS', LINE .. line.name) == 0 then
       -- An operator has taken its jobs.
       remove_first_line(waitlist)

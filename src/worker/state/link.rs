@@ -57,7 +57,7 @@ impl Link {
         first
     }
 
-    pub(super) fn epoch(&self) -> u64 {
+    pub(in crate::worker) fn epoch(&self) -> u64 {
         self.epoch
     }
 

@@ -25,7 +25,7 @@ pub(in crate::worker) struct SyncPlan {
     pub claims: Claims,
     pub offer: Offer,
     pub fetch: Option<Fetch>,
-    /// It claims or frees slots, or its queues have waiting jobs.
+    /// It claims or frees slots, or its queues have waiting jobs or limits.
     pub meets_limits: bool,
     pub payload_bytes: usize,
 }
@@ -136,7 +136,8 @@ impl WorkerState {
             .take_claims(self.most_claims(), self.demand.lookahead());
         let meets_limits = frees_slots
             || claims.jobs.iter().any(HeldJob::needs_slots)
-            || self.queues.any_waiting();
+            || self.queues.any_waiting()
+            || self.queues.any_limited;
 
         let mut fetch = None;
         if !offer.queues.is_empty() {

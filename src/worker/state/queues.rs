@@ -32,6 +32,8 @@ pub(in crate::worker) struct Queues {
     is_in_sections: bool,
     any_active: bool,
     any_waiting: bool,
+    /// Some have limits of their own, which every sync must then bring.
+    pub any_limited: bool,
     /// Counts wakes, so that a reply cannot undo one that came after its request.
     wakes: u64,
     /// When a waiting job may be able to run, though no slot is freed.
@@ -238,7 +240,7 @@ impl Queues {
         self.any_active
     }
 
-    pub(super) fn any_waiting(&self) -> bool {
+    pub(in crate::worker) fn any_waiting(&self) -> bool {
         self.any_waiting
     }
 

@@ -261,5 +261,7 @@ fn a_short_interval_does_not_end_the_slots_of_a_long_one_that_shares_its_name() 
         .push_all([slow.with("a".into()), quick.with("b".into())])
         .unwrap();
     redis.drain(probe.handlers(&slow).on(&quick, Probe::run));
-    assert!(redis.number(&["TTL", "stdq:slots:rate:shared"]) > 3000);
+    let in_50_minutes = (redis.texts(&["TIME"])[0].parse::<u64>().unwrap() + 3000).to_string();
+    let rates = redis.number(&["ZCOUNT", "stdq:limits:rates", &in_50_minutes, "inf"]);
+    assert_eq!(rates, 1);
 }

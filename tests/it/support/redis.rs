@@ -235,7 +235,8 @@ impl Redis {
     /// stdq's own keys, but for those that are meant to last.
     pub fn leftovers(&self) -> Vec<String> {
         let mut keys = self.keys("stdq:*");
-        keys.retain(|key| key != "stdq:layout" && !key.starts_with("stdq:stat:"));
+        keys.retain(|key| !["stdq:layout", "stdq:limits:declared"].contains(&&**key));
+        keys.retain(|key| !key.starts_with("stdq:stat:"));
         keys
     }
 
