@@ -1,8 +1,10 @@
 //! Finding schedules, a page at a time.
 
+use super::store::Row;
 use super::{Listing, Schedule};
 use crate::client::Client;
 use crate::error::Result;
+use crate::json::to_text;
 
 const AT_ONCE: usize = 200;
 
@@ -111,6 +113,15 @@ impl Search<'_> {
         if !configured.into_iter().all(&mut offer) {
             return Ok(());
         }
+        // Most of those that do not match can be told without reading their definitions.
+        let quoted = to_text(&text);
+        let may_match = |row: &Row| {
+            (row.is_paused() || !self.only_paused)
+                && row
+                    .definition
+                    .to_lowercase()
+                    .contains(&quoted[1..quoted.len() - 1])
+        };
         let mut last_name = String::new();
         loop {
             let places = u32::try_from(unread).unwrap_or(u32::MAX);
@@ -122,7 +133,13 @@ impl Search<'_> {
             };
             (last_name, unread) = (last.name.clone(), 0);
             let read = |row| Listing::added(row, client.format(), page.now);
-            if !page.rows.into_iter().filter_map(read).all(&mut offer) {
+            if !page
+                .rows
+                .into_iter()
+                .filter(may_match)
+                .filter_map(read)
+                .all(&mut offer)
+            {
                 return Ok(());
             }
         }

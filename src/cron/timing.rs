@@ -54,7 +54,9 @@ impl Timing {
         let next = |after| self.next_after(after).filter(|&tick| tick <= until);
         let mut found = next(after)?;
         let mut none_after = until;
-        while found < none_after {
+        // Mostly the first is the last. Otherwise each round halves what is left.
+        while let Some(later) = next(found) {
+            found = later;
             let middle = found + (none_after - found) / 2;
             match next(middle) {
                 Some(tick) => found = tick,

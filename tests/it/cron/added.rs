@@ -385,7 +385,7 @@ fn listings_page_and_filter() {
     let client = redis.client();
     let names = Vec::from_iter((0..450).map(|number| format!("n{number:03}")));
     for (number, name) in names.iter().enumerate() {
-        let description = if number % 100 == 7 { "Über" } else { "" };
+        let description = if number % 100 == 7 { "\"Über\"" } else { "" };
         let schedule = daily(&redis, name, TICK.with(1)).description(description);
         client.set_schedule(schedule).unwrap();
     }
@@ -396,7 +396,7 @@ fn listings_page_and_filter() {
     assert_eq!(page("", 0, usize::MAX), names);
     assert_eq!(page("", 195, 210), names[195..405]);
     assert_eq!(page("tickjob", 448, 9), names[448..]);
-    assert_eq!(page("über", 1, 3), ["n107", "n207", "n307"]);
+    assert_eq!(page("\"über", 1, 3), ["n107", "n207", "n307"]);
     assert!(page("", usize::MAX, 1).is_empty() && page("", 0, 0).is_empty());
 }
 
