@@ -157,7 +157,7 @@ fn group(call: &Call, name: &'static str, has_built_in_jobs: bool) -> Result<Gro
                 .push(format!("--ruby-processes={}", group.count));
             group.count = 1;
         }
-        if let Some(size) = call.text("max-memory")? {
+        if let (Some(size), None) = (call.text("max-memory")?, call.text("ruby-max-memory")?) {
             group.flags.push(format!("--ruby-max-memory={size}"));
         }
         group.uses_known_redis = call.text("redis")?.is_some();

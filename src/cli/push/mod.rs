@@ -170,6 +170,9 @@ impl Converter<'_> {
 
     fn finish(&self, request: Request) -> Result<Request> {
         let request = self.overrides.apply(request);
+        // A worker's -q drops the spaces around a name, so no worker could serve one that has them.
+        let queue = request.queue_name().trim().to_owned();
+        let request = request.queue(queue);
         self.client.encode(request.clone())?;
         let class = request.class();
         let mut given = self.warnings.borrow_mut();

@@ -275,7 +275,7 @@ fn a_member_s_value_reads_as_it_was_meant_and_any_name_can_be_a_field() {
             .field("at", "home")
     );
     let lines = format!(
-        r#"{{"class": "A", "retry": "0", "dead": "false", "retry_for": "1h", "tags": "x", "orgs": 1}}
+        r#"{{"class": "A", "queue": " default ", "retry": "0", "dead": "false", "retry_for": "1h", "tags": "x", "orgs": 1}}
         {{"class": "B", "created_at": 1, "unique": "until_executed"}}
         {own}"#
     );

@@ -72,6 +72,8 @@ fn a_setting_that_would_be_ignored_is_refused_by_name() {
             r#"{"jobs": {"EchoJob": {"isolate": false, "memory_limit": "1GB"}}}"#,
             "needs \"isolate\"",
         ),
+        #[cfg(feature = "ruby")]
+        (&["work", "--ruby-processes=2"], "", "is for a Ruby app"),
         (&["work", "-q", "a,3,5"], "", "a whole weight"),
         (
             &["work", "-qa,3", "-qa,5"],
@@ -179,4 +181,22 @@ fn the_workers_file_overrides_a_class_s_retry_options_but_not_those_of_one_push(
     }));
     retries.sort();
     assert_eq!(retries, [(0, 0), (1, 0), (2, 0), (3, 2)]);
+}
+
+#[test]
+#[cfg(feature = "ruby")]
+fn sidekiq_s_yaml_is_known_by_its_ending_in_any_case() {
+    let redis = Redis::start();
+    redis.folder.write("sidekiq.YML", ":queues: [shouted]");
+    redis.folder.write("app.rb", "require 'sidekiq'");
+    let work = [
+        "work",
+        "--until-empty",
+        "-r",
+        "./app.rb",
+        "-C",
+        "sidekiq.YML",
+    ];
+    let log = Finished::run(&mut stdq(&redis, &work)).success();
+    assert!(log.contains("runs shouted on"), "{log}");
 }

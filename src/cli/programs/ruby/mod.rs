@@ -78,6 +78,7 @@ pub(in crate::cli) fn set_yaml_apart(mut given: Given) -> Given {
         return given;
     }
     for (name, path) in &mut given.flags {
+        let path = path.to_ascii_lowercase();
         let is_yaml = [".yml", ".yaml", ".erb"].map(|end| path.ends_with(end));
         if *name == "config" && is_yaml.contains(&true) {
             *name = "sidekiq-config";
@@ -93,7 +94,13 @@ pub(in crate::cli) fn runner(
     purpose: Purpose,
 ) -> Result<Option<Named>> {
     if !is_wanted(call)? {
-        return match call.read("environment", Ok)? {
+        // The config file may also be for workers that have an app.
+        let is_given = |flag: &&Flag| call.beats_the_environment(flag.name);
+        let name = FLAGS
+            .iter()
+            .find(is_given)
+            .map_or("environment", |flag| flag.name);
+        return match call.read(name, Ok)? {
             Some(name) => Err(Error::invalid(format!(
                 "{} is for a Ruby app; name that with -r",
                 name.origin

@@ -185,8 +185,10 @@ fn a_policy_that_can_delete_jobs_stops_a_worker_unless_it_is_allowed() {
 fn such_a_policy_also_stops_a_worker_that_started_before_redis() {
     let mut redis = Redis::start_with(&["--maxmemory-policy", "allkeys-lfu", "--maxmemory", "1gb"]);
     redis.kill();
-    let worker = Runs::default().worker(redis.client()).0.start().unwrap();
+    let (worker, log) = Runs::default().worker(redis.client());
+    let worker = worker.start().unwrap();
     redis.restart();
+    log.await_text("stopped", 1);
     let error = worker.wait().unwrap_err().to_string();
     assert!(error.contains("allkeys-lfu can delete jobs"), "{error}");
 }
