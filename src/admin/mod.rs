@@ -225,11 +225,13 @@ impl Admin {
 
     /// Returns every job that waits in stdq's own keys to its queue, where Ruby's workers can take
     /// it, and says how many there were. First stop stdq's workers, and [recover](Self::recover)
-    /// all that they held.
+    /// all that they held. It also leaves it to Redis to expire locks, batches and statuses.
     pub fn requeue_waiting(&self) -> Result<u64> {
         // A key's first job may wait for a limit, and must stay ahead of the others.
         let limited = self.store().requeue_all_waiting()? as u64;
-        Ok(limited + self.store().release_all_ordered()?)
+        let ordered = self.store().release_all_ordered()?;
+        self.store().restore_ttls()?;
+        Ok(limited + ordered)
     }
 
     /// Where failed jobs wait for their next attempt.

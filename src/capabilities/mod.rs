@@ -13,7 +13,7 @@ pub(crate) mod unique;
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Disposition, Draft, Effects, Entry, Options, Payload, Place, Progress, Request};
-use crate::store::{HeldId, Moves};
+use crate::store::{HeldId, Keys, Moves, Store};
 
 /// Every hook is called in this order. A duplicate takes no place in an order. A job gives up its
 /// lock before its follow-up asks for the same one. A batch ends last, since it must first have the
@@ -37,6 +37,11 @@ pub(crate) trait Capability {
     /// Turns a request's option into that mark. It may put off the time at which the job is `due`.
     fn mark(&self, _request: &mut Request, _now: Moment, _due: &mut Moment) -> Result<()> {
         Ok(())
+    }
+
+    /// When a job of a class with these options must get its mark, if its client gave it none.
+    fn admission(&self, _options: &Options) -> Admission {
+        Admission::Needless
     }
 
     /// Adds guards that refuse a push before any of it is written.
@@ -64,6 +69,24 @@ pub(crate) trait Capability {
 
     /// `store/lua/jobs.lua` says which of the jobs its steps may touch.
     fn acked(&self, _moves: &mut Moves, _jobs: &[Acked]) {}
+
+    /// A sorted set of times. Once one has come, a worker calls `keep_up`.
+    fn upkeep_set(&self, _keys: &Keys) -> Option<String> {
+        None
+    }
+
+    /// Does a call's worth of what is due there. False if nothing was.
+    fn keep_up(&self, _store: &Store) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Admission {
+    Needless,
+    BeforeItRuns,
+    /// Workers' fetches race, so whatever rests on the order of a queue must be settled first.
+    BeforeItIsFetched,
 }
 
 /// When Redis must hear that a job starts.
@@ -159,6 +182,17 @@ impl Fate {
 /// Whether a field of a payload is the mark of a capability.
 pub(crate) fn is_mark(name: &str) -> bool {
     ALL.iter().any(|each| each.field() == Some(name))
+}
+
+/// The marks that the jobs of a class must get by admission, at this stage or an earlier one.
+pub(crate) fn marks_needed(
+    options: &Options,
+    stage: Admission,
+) -> impl Iterator<Item = &'static str> {
+    let needed = ALL
+        .into_iter()
+        .filter(move |each| each.admission(options) >= stage);
+    needed.filter_map(|each| each.field())
 }
 
 pub(crate) fn start_of(job: &Payload) -> Start {

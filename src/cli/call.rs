@@ -59,6 +59,7 @@ pub(super) struct Call {
 /// What a Ruby app adds to a call once it has loaded.
 #[derive(Default)]
 pub(super) struct FromApp {
+    pub is_loaded: bool,
     /// The options that its classes declare, each like a section under `jobs`.
     pub classes: Vec<Node>,
     pub credentials: Option<Credentials>,

@@ -55,10 +55,12 @@ impl Call {
 
     /// A class's options, with no regard to those for any class.
     pub(super) fn own_options(&self, class: &str) -> Result<Options> {
-        let built_in = match self.registry.own_position(class) {
+        let mut built_in = match self.registry.own_position(class) {
             Some(index) => self.registry.handlers[index].options,
             None => Options::DEFAULT,
         };
+        let declared = self.declared(class).map(|node| node.raw.text());
+        built_in.declared = declared.or(self.app.is_loaded.then_some("{}"));
         // An app's class that the file does not name is still among those that `*` stands for.
         let layers = match (self.declared(class), self.section(class)) {
             (Some(declared), None) => [self.section(ANY_CLASS), Some(declared)],

@@ -75,7 +75,7 @@ pub(super) const FLAGS: &[&[Flag]] = &[
         Flag::new(
             "dead-max-jobs",
             "N",
-            "how many jobs the dead set keeps (10000)",
+            "how many jobs the dead set keeps (any number)",
         )
         .key("dead_max_jobs"),
         Flag::new(

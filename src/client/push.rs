@@ -7,9 +7,6 @@ use crate::error::{Error, Result};
 use crate::job::{Encoder, Entry, Format, Request};
 use crate::redis::nothing_done;
 
-/// Of a bulk push, this many jobs or bytes go in one call.
-const CHUNK_JOBS: usize = 1000;
-const CHUNK_BYTES: usize = 1024 * 1024;
 const MAX_BATCH: usize = 100_000;
 
 /// A push under way.
@@ -43,7 +40,7 @@ impl Outgoing {
     }
 
     fn is_full(&self) -> bool {
-        self.entries.len() >= CHUNK_JOBS || self.bytes >= CHUNK_BYTES
+        Entry::fill_a_call(self.entries.len(), self.bytes)
     }
 
     /// Takes Redis's answer to a call, which is the jid that each entry duplicates, if any.
@@ -167,8 +164,8 @@ impl Client {
         match self.prepare(request)? {
             Some(entry)
                 if entry.at.is_some()
-                    || entry.payload.has(unique::FIELD)
-                    || entry.payload.has(order::FIELD) =>
+                    || unique::Lock::of(&entry.payload).is_some()
+                    || order::Turn::of(&entry.payload).is_some() =>
             {
                 Err(Error::invalid(
                     "a batch's callback cannot be delayed or unique, or have an order",

@@ -24,6 +24,18 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// For a result that cannot be stored. The job's status, if it has one, says why.
+    #[cfg(feature = "process")]
+    pub(crate) fn drop_result(&self, cause: &Error) {
+        self.say(
+            crate::log::LogLevel::Warn,
+            None,
+            format_args!("{cause}, and is dropped"),
+        );
+        let note = crate::job::Failure::of_class("ResultTooLarge", cause.to_string());
+        self.change_effects(|effects| effects.failure = Some(note));
+    }
+
     /// Says how far the job has come. A [kept](crate::Job::keep) job's status shows it within a
     /// second. It makes no call, so it can be called at every step.
     pub fn progress(&self, done: u64, total: u64) {

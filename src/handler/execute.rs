@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::registry::{guarded, panic_in};
-use super::{Body, Context, Event, Handler, Reason, Registry};
+use super::{Body, Context, Event, Handler, Reason, Registry, batch};
 use crate::capabilities;
 use crate::clock::{Moment, Seconds};
 use crate::job::{Attempt, Disposition, Failure, JobResult, Place, Verdict};
@@ -66,6 +66,7 @@ impl Registry {
         cx.log_event(RunEvent::Start, LogLevel::Info, None, format_args!("start"));
         let result = match (cx.payload.crash_failure(), &self.isolator) {
             (Some(crash_failure), _) => Err(crash_failure),
+            (None, _) if cx.class() == batch::CLASS => guarded(|| batch::run(cx)),
             (None, Some(isolator)) if cx.options.isolate => guarded(|| isolator.run(cx)),
             (None, _) => self.run_here(cx),
         };

@@ -1,5 +1,6 @@
 //! Running one job: users' handlers, middleware and hooks.
 
+mod batch;
 mod block_on;
 mod context;
 mod effects;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Context, Next, SeatNeed};
+use super::{Context, Next, SeatNeed, batch};
 use crate::error::{Error, Result};
 use crate::job::{Failure, JobResult, Options, Payload};
 
@@ -140,8 +140,17 @@ impl Registry {
 
     /// Where the class's own handler is, or else the one for any class.
     pub(crate) fn position(&self, class: &str) -> Option<usize> {
-        self.own_position(class)
-            .or_else(|| self.own_position(ANY_CLASS))
+        let for_any = || {
+            self.own_position(ANY_CLASS)
+                .filter(|_| class != batch::CLASS)
+        };
+        self.own_position(class).or_else(for_any)
+    }
+
+    /// Whether the class's jobs run in this worker.
+    pub(crate) fn runs(&self, class: &str) -> bool {
+        let handler = self.find(class);
+        handler.is_some_and(|handler| !matches!(handler.body, Body::Forward(_)))
     }
 
     pub(crate) fn own_position(&self, class: &str) -> Option<usize> {

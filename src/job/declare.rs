@@ -42,6 +42,8 @@ pub(crate) struct Options {
     pub dead: bool,
     /// The retry options that the config file sets, which beat those of the job's producer.
     pub overrides: &'static [&'static str],
+    /// For a class of a Ruby app, the JSON of what it declares with `sidekiq_options stdq:`.
+    pub declared: Option<&'static str>,
     pub timeout: Option<Duration>,
     pub expires_in: Option<Duration>,
     pub unique: Option<Unique>,
@@ -79,6 +81,7 @@ impl Options {
         backoff: Backoff::Listed(&[]),
         dead: true,
         overrides: &[],
+        declared: None,
         timeout: None,
         expires_in: None,
         unique: None,

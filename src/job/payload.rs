@@ -17,28 +17,41 @@ const WITHIN_EVERY_LIMIT: usize = 512;
 
 /// The fields that stdq adds to a payload, beside the marks of its capabilities.
 pub(crate) mod field {
-    /// Where it resumes.
-    pub(crate) const CURSOR: &str = "stdq_cursor";
-    /// How often it was forwarded to another queue.
-    pub(crate) const FORWARDS: &str = "stdq_forwards";
-    /// How often in a row its runner died under it.
-    pub(crate) const RUNNER_CRASHES: &str = "stdq_runner_crashes";
-    /// Its arguments are not to be shown.
-    pub(crate) const HIDDEN: &str = "stdq_hidden";
-    /// How often it has snoozed.
-    pub(crate) const SNOOZES: &str = "stdq_snoozes";
-    /// How often it was taken back from a dead worker.
-    pub(crate) const RECOVERIES: &str = "stdq_recoveries";
-    /// The bytes of something that is no job, in the wrapper that the dead set gets for it.
-    pub(crate) const ORIGINAL: &str = "stdq_original";
-    /// The schedule that pushed it.
-    pub(crate) const SCHEDULE: &str = "stdq_schedule";
-    /// How often in a row the host had no room to run it.
-    pub(crate) const SHORTAGES: &str = "stdq_shortages";
-    /// The worker that last started it as a suspect.
-    pub(crate) const STARTED_BY: &str = "stdq_started_by";
-    /// How often a worker died while running it as a suspect.
-    pub(crate) const WORKER_CRASHES: &str = "stdq_strikes";
+    macro_rules! fields {
+        ($($(#[$doc:meta])* $name:ident = $text:literal;)+) => {
+            $($(#[$doc])* pub(crate) const $name: &str = $text;)+
+            pub(super) const ALL: &[&str] = &[$($name),+];
+        };
+    }
+
+    fields! {
+        /// Where it resumes.
+        CURSOR = "stdq_cursor";
+        /// How often it was forwarded to another queue.
+        FORWARDS = "stdq_forwards";
+        /// How often in a row its runner died under it.
+        RUNNER_CRASHES = "stdq_runner_crashes";
+        /// Its arguments are not to be shown.
+        HIDDEN = "stdq_hidden";
+        /// How often it has snoozed.
+        SNOOZES = "stdq_snoozes";
+        /// How often it was taken back from a dead worker.
+        RECOVERIES = "stdq_recoveries";
+        /// The bytes of something that is no job, in the wrapper that the dead set gets for it.
+        ORIGINAL = "stdq_original";
+        /// The schedule that pushed it.
+        SCHEDULE = "stdq_schedule";
+        /// How often in a row the host had no room to run it.
+        SHORTAGES = "stdq_shortages";
+        /// The worker that last started it as a suspect.
+        STARTED_BY = "stdq_started_by";
+        /// How often a worker died while running it as a suspect.
+        WORKER_CRASHES = "stdq_strikes";
+        /// The fetch's screen picked it, and it needs no admission. It counts only as the last member.
+        SCREENED = "stdq_screened";
+        /// What `stdq ls` called a job that has no jid, in the line that it exported.
+        ID = "stdq_id";
+    }
 
     /// One of 32 bits for the name of such a field, and 0 for any other. Different names can share
     /// one, which only costs a search.
@@ -60,6 +73,8 @@ pub(crate) struct Payload {
     jid: Piece,
     /// It has fields of stdq's own. Most have none, and are spared the search for each.
     pub marked: bool,
+    /// It has the member `stdq`, with options for admission.
+    pub has_settings: bool,
     /// The `field::bit` of each of those, so that a job with one is spared the search for the others.
     own_fields: u32,
     /// Where the last value before the first of those ends. They mostly come last.
@@ -78,6 +93,7 @@ pub(super) struct Outline {
     class: Option<Range<usize>>,
     args: Option<Range<usize>>,
     jid: Option<Range<usize>>,
+    has_settings: bool,
     own_fields: u32,
     before_own_fields: usize,
 }
@@ -92,6 +108,7 @@ impl Outline {
             b"class" => self.class = Some(value),
             b"args" => self.args = Some(value),
             b"jid" => self.jid = Some(value),
+            b"stdq" => self.has_settings = true,
             _ => {}
         }
     }
@@ -144,6 +161,7 @@ impl Payload {
             args: Piece::of(&text, args),
             jid: Piece::of(&text, jid),
             marked: outline.own_fields != 0,
+            has_settings: outline.has_settings,
             own_fields: outline.own_fields,
             before_own_fields: outline.before_own_fields as u32,
             text,
@@ -209,6 +227,40 @@ impl Payload {
     pub(crate) fn has_a_mark(&self) -> bool {
         let mut marks = capabilities::ALL.iter().filter_map(|each| each.field());
         self.marked && marks.any(|mark| self.has(mark))
+    }
+
+    /// A field of stdq's own that this version does not know, and so cannot obey.
+    pub(crate) fn unknown_field(&self) -> Option<Cow<'_, str>> {
+        if !self.marked {
+            return None;
+        }
+        let is_unknown = |name: &Cow<str>| {
+            name.starts_with("stdq_")
+                && !field::ALL.contains(&&**name)
+                && !capabilities::is_mark(name)
+        };
+        let members = match self.before_own_fields as usize {
+            0 => self.raw().members(),
+            offset => Raw::members_after(&self.text, offset),
+        };
+        members.map(|(name, _)| name.as_word()).find(is_unknown)
+    }
+
+    /// When its client pushed it, or it last entered its queue.
+    pub(crate) fn own_time(&self) -> Option<Moment> {
+        self.moment("enqueued_at")
+            .or_else(|| self.moment("created_at"))
+    }
+
+    /// Whether it shows any sign of an earlier run.
+    pub(crate) fn has_started(&self) -> bool {
+        let signs = [
+            "retry_count",
+            field::CURSOR,
+            field::RECOVERIES,
+            field::SNOOZES,
+        ];
+        signs.iter().any(|sign| self.has(sign))
     }
 
     pub(crate) fn string(&self, name: &str) -> Option<Cow<'_, str>> {

@@ -112,14 +112,8 @@ impl<'a> Raw<'a> {
     }
 
     /// An object's keys and values. Any other value has none.
-    pub(crate) fn members(self) -> impl Iterator<Item = (Raw<'a>, Raw<'a>)> {
-        let mut scanner = self.inside(self.is_object());
-        from_fn(move || {
-            if !scanner.more(b'}').ok()? {
-                return None;
-            }
-            Some((scanner.key().ok()?, scanner.skip().ok()?))
-        })
+    pub(crate) fn members(self) -> Members<'a> {
+        Members(self.inside(self.is_object()))
     }
 
     /// Of members with the same name the last counts, as in Ruby.
@@ -134,6 +128,19 @@ impl<'a> Raw<'a> {
             let _ = scanner.open();
         }
         scanner
+    }
+}
+
+pub(crate) struct Members<'a>(pub(super) Scanner<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Raw<'a>, Raw<'a>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if !self.0.more(b'}').ok()? {
+            return None;
+        }
+        Some((self.0.key().ok()?, self.0.skip().ok()?))
     }
 }
 

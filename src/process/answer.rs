@@ -65,7 +65,7 @@ impl<'a> Answer<'a> {
     /// Acts on it. An error is the job's failure.
     pub(super) fn apply(self, cx: &Context) -> JobResult {
         match self {
-            Self::Succeeded(result) => set_result(cx, result)?,
+            Self::Succeeded(result) => set_result(cx, result),
             Self::Failed(failure) => return Err(failure),
             Self::Note(note) => match note? {
                 Note::Save(cursor) => save(cx, cursor),
@@ -88,14 +88,14 @@ fn progress(text: &str) -> Option<Note<'_>> {
     })
 }
 
-fn set_result(cx: &Context, text: &str) -> JobResult {
+fn set_result(cx: &Context, text: &str) {
     if text.is_empty() {
-        return Ok(());
+        return;
     }
     match Raw::new(text) {
         Ok(json) => cx
             .set_result(json)
-            .map_err(|error| bad_answer(error.to_string()))?,
+            .unwrap_or_else(|error| cx.drop_result(&error)),
         // Commands may write anything after `ok`, so this is no failure.
         Err(error) if cx.options.keep.is_some() => {
             cx.say(
@@ -106,7 +106,6 @@ fn set_result(cx: &Context, text: &str) -> JobResult {
         }
         Err(_) => {}
     }
-    Ok(())
 }
 
 fn push(cx: &Context, job: Raw) -> Result<()> {

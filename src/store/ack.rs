@@ -1,6 +1,6 @@
 //! Recording what became of held jobs.
 
-use super::jobs::{JOBS, pack_ids};
+use super::jobs::{BACKLOG, JOBS, pack_ids};
 use super::{Answer, Answers, HeldId, Holder, Moves, Packed};
 use crate::capabilities::limits::Slots;
 use crate::capabilities::{self, Acked, Fate};
@@ -25,6 +25,8 @@ pub(crate) struct Ack {
 pub(crate) enum Unrecorded {
     /// The script had moved as many bytes as it may.
     NoRoom,
+    /// Redis has reached its `maxmemory`, and the ack would add to that.
+    Full,
     Refused(Error),
 }
 
@@ -54,6 +56,15 @@ impl Ack {
             self.disposition,
             Disposition::Requeue | Disposition::RequeueAs(_)
         )
+    }
+
+    /// Whether Redis would hold more afterwards than the job itself, give or take some fields.
+    pub(crate) fn grows(&self) -> bool {
+        let (Some(effects), Some(job)) = (&self.effects, &self.job) else {
+            return false;
+        };
+        self.disposition == Disposition::Succeeded
+            && (effects.jobs() > 1 || effects.bytes() > job.text().len() + 1024)
     }
 
     /// How many bytes of payload it carries to Redis.
@@ -108,9 +119,15 @@ impl Recording {
 impl Moves<'_> {
     /// Finds which jobs are still held, writes their new places, gives each capability its jobs,
     /// and lets go of them last. Their slots are no part of it, since those go free in any case.
-    pub(super) fn ack(&mut self, holder: &Holder, acks: &[Ack]) -> Recording {
+    pub(super) fn ack(
+        &mut self,
+        holder: &Holder,
+        acks: &[Ack],
+        is_recorded: &dyn Fn(&Ack) -> bool,
+    ) -> Recording {
         let held = &holder.held;
-        let indexes = Vec::from_iter((0..acks.len()).filter(|&index| !acks[index].is_plain()));
+        let is_other = |ack: &Ack| !ack.is_plain() && is_recorded(ack);
+        let indexes = Vec::from_iter((0..acks.len()).filter(|&index| is_other(&acks[index])));
         let others = Vec::from_iter((1..).zip(indexes.iter().map(|&index| &acks[index])));
         let ids = pack_ids(&mut others.iter().map(|(_, ack)| &ack.id));
         if !others.is_empty() {
@@ -138,7 +155,12 @@ impl Moves<'_> {
         // The last goes first, so that jobs which return to the front keep their order.
         for (number, ack) in acks.iter().rev() {
             if ack.goes_to_the_front() {
-                self.for_job(*number, &mut |moves| moves.place_one(held, ack));
+                self.for_job(*number, &mut |moves| {
+                    moves.place_one(held, ack);
+                    moves
+                        .using(&BACKLOG)
+                        .step(&[&"count_return", &ack.id.queue]);
+                });
             }
         }
         let mut by_set = Vec::<(String, Packed)>::new();

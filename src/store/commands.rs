@@ -87,10 +87,6 @@ impl Moves<'_> {
         self.step(&[&"ZREMRANGEBYSCORE", &key, &"-inf", &score])
     }
 
-    pub(crate) fn sorted_keep_last(&mut self, key: &str, count: u32) -> &mut Self {
-        self.step(&[&"ZREMRANGEBYRANK", &key, &0, &(-1 - i64::from(count))])
-    }
-
     pub(crate) fn list_push(&mut self, key: &str, side: Side, items: &[impl Word]) -> &mut Self {
         self.step_over(&[&side.push(), &key], items)
     }

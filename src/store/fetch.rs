@@ -4,11 +4,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::{iter, vec};
 
+use super::jobs::BACKLOG;
 use super::{Answer, HeldId, Holder, MAX_BYTES, Moves, Part, Queue, SyncRequest, lua};
 use crate::redis::{Reply, Word};
 
-pub(crate) static FETCH: Part = Part {
+pub(super) static SCREEN: Part = Part {
     needs: &[],
+    source: lua!("lua/screen.lua"),
+};
+pub(crate) static FETCH: Part = Part {
+    needs: &[&SCREEN, &BACKLOG],
     source: lua!("lua/fetch.lua"),
 };
 
@@ -31,6 +36,37 @@ pub(crate) struct FetchReply {
     pub broken: Vec<Arc<str>>,
     /// The one at whose waiting jobs it stopped, since the sync had brought no thread or no limits.
     pub stopped_at: Option<Arc<str>>,
+    /// The one whose next job may need admission. The fetch stopped there too.
+    pub to_admit: Option<Arc<str>>,
+}
+
+/// Has the fetch stop at the jobs of a class that lack a mark. Redis tells them by their text.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Screen {
+    /// `None` for every queue.
+    queue: Option<Arc<str>>,
+    name: String,
+    mark: String,
+}
+
+impl Screen {
+    /// Without a class, it is for any.
+    pub(crate) fn new(queue: Option<Arc<str>>, class: Option<&str>, mark: &str) -> Self {
+        // Clients escape other characters in different ways.
+        let is_other = |letter: char| !(letter.is_ascii_alphanumeric() || "_:.-".contains(letter));
+        let name = class.map(|class| class.rsplit(is_other).next().unwrap_or_default());
+        Self {
+            queue,
+            name: [name.unwrap_or_default(), "\""].concat(),
+            mark: [mark, "\":"].concat(),
+        }
+    }
+
+    pub(crate) fn words_for<'a>(screens: &'a [Self], queue: &str) -> Vec<&'a str> {
+        let applies = |screen: &&Self| screen.queue.as_deref().is_none_or(|own| own == queue);
+        let screens = screens.iter().filter(applies);
+        screens.flat_map(|it| [&*it.name, &*it.mark]).collect()
+    }
 }
 
 /// A job that a sync has moved into the held hash.
@@ -57,7 +93,14 @@ impl Moves<'_> {
             &request.starts,
             &chunk,
         ];
-        self.using(&FETCH).long_step(&head, &queues)
+        self.using(&FETCH).long_step(&head, &queues);
+        for Queue { name, .. } in request.queues {
+            let screens = Screen::words_for(request.screens, name);
+            if !screens.is_empty() {
+                self.step_with_list(&[&"screen", name], &screens);
+            }
+        }
+        self
     }
 
     pub(super) fn fetch(&mut self, fetch: Fetch) -> Answer<Reply> {
@@ -81,12 +124,13 @@ impl FetchReply {
             let indexes = indexes.into_items();
             indexes.filter_map(|it| name_at(&it, queues)).collect()
         };
-        let [jobs, empty, broken, stopped_at] = result.into_parts();
+        let [jobs, empty, broken, stopped_at, to_admit] = result.into_parts();
         Self {
             jobs: jobs.into_items(),
             empty: names(empty),
             broken: names(broken),
             stopped_at: name_at(&stopped_at, queues),
+            to_admit: name_at(&to_admit, queues),
         }
     }
 

@@ -93,7 +93,8 @@ impl Store {
     pub(crate) fn reconcile(&self, holder: &Holder, epoch: u64) -> Result<Vec<HeldId>> {
         let mut moves = self.moves();
         moves.raise(&self.keys.epochs(), &holder.identity, &epoch);
-        moves.renew_lease(holder).read_hash_names(&holder.held);
+        moves.renew_lease(holder).show_as_current(&holder.identity);
+        moves.read_hash_names(&holder.held);
         moves.read_time();
         let sent = Instant::now();
         let [fields, time] = moves.apply()?.into_parts();

@@ -10,6 +10,11 @@ pub(crate) static JOBS: Part = Part {
     source: lua!("lua/jobs.lua"),
 };
 
+pub(super) static BACKLOG: Part = Part {
+    needs: &[],
+    source: lua!("lua/backlog.lua"),
+};
+
 pub(crate) fn pack_ids(ids: &mut dyn Iterator<Item = &HeldId>) -> Packed {
     let mut list = Packed::new();
     for id in ids {

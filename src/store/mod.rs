@@ -1,6 +1,7 @@
 //! Everything that stdq keeps in Redis: the names of the keys, and the moves between them.
 
 mod ack;
+mod admission;
 #[cfg(all(feature = "cli", feature = "process"))]
 pub(crate) mod bench;
 mod commands;
@@ -26,22 +27,24 @@ mod steps;
 mod sync;
 mod tally;
 mod upgrade;
+mod upkeep;
 mod watch;
 
 pub(crate) use ack::{Ack, Unrecorded};
-pub(crate) use fetch::{FETCH, Fetch, Fetched};
+pub(crate) use admission::{Admission, Decision, Picked};
+pub(crate) use fetch::{FETCH, Fetch, Fetched, Screen};
 pub(crate) use held::{HeldId, Holder, Queue};
 pub(crate) use jobs::{JOBS, pack_ids};
 pub(crate) use keys::{Keys, keys};
 pub(crate) use moves::{Answer, Answers, Moves};
 pub(crate) use packed::Packed;
-pub(crate) use places::DeadLimits;
 pub(crate) use presence::{Beat, Busy, Profile, Pulse, version};
-pub(crate) use push::ADD;
+pub(crate) use push::{ADD, HORIZON};
 pub(crate) use schedule::NextDue;
 pub(crate) use script::{Part, lua};
 pub(crate) use sync::{JobClaim, SyncReply, SyncRequest};
 pub(crate) use tally::{Ending, Tally};
+pub(crate) use upkeep::DeadLimits;
 pub(crate) use watch::Watch;
 
 use std::mem;

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::script::{Part, Parts};
-use super::{DeadLimits, Holder, Keys, Packed, Store};
+use super::{Holder, Keys, Packed, Store};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::redis::{Command, Connection, Reply, Word};
@@ -18,8 +18,6 @@ pub(crate) struct Moves<'a> {
     pub now: Moment,
     /// Who makes the moves, as Resque's failures record it.
     pub author: &'a str,
-    /// `None` leaves the dead set's trimming to the workers, who know its limits.
-    pub(super) dead_limits: Option<DeadLimits>,
     parts: Parts,
     packed: Packed,
 }
@@ -41,7 +39,6 @@ impl Store {
             keys: &self.keys,
             now: self.clock.now(),
             author: "stdq",
-            dead_limits: None,
             parts: Parts::new(),
             packed: Packed::new(),
         }
@@ -49,14 +46,13 @@ impl Store {
 
     pub(crate) fn adding_moves(&self) -> Moves<'_> {
         let mut moves = self.moves();
-        moves.parts.refuse_when_full();
+        moves.refuse_when_full();
         moves
     }
 
     pub(super) fn moves_by<'a>(&'a self, holder: &'a Holder) -> Moves<'a> {
         Moves {
             author: &holder.identity,
-            dead_limits: Some(holder.dead_limits),
             ..self.moves()
         }
     }
@@ -64,6 +60,11 @@ impl Store {
 
 /// For the functions that stand for one step each.
 impl Moves<'_> {
+    /// None of the moves runs if Redis has reached its `maxmemory`.
+    pub(super) fn refuse_when_full(&mut self) {
+        self.parts.refuse_when_full();
+    }
+
     /// For a step that is in this part of the Lua.
     pub(crate) fn using(&mut self, part: &'static Part) -> &mut Self {
         self.parts.add(part);
@@ -109,6 +110,15 @@ impl Moves<'_> {
         self
     }
 
+    /// A step whose last argument is a list of texts, which may be empty.
+    pub(super) fn step_with_list(&mut self, head: &[&dyn Word], list: &[&str]) -> &mut Self {
+        let words = Vec::from_iter(list.iter().map(|word| word as &dyn Word));
+        let step = self.open_step(head);
+        step.list(&words);
+        step.close_list();
+        self
+    }
+
     /// A step that takes other steps as its last argument.
     pub(crate) fn outer_step(
         &mut self,
@@ -148,6 +158,14 @@ impl Moves<'_> {
         self.end();
         let position = self.packed.len() - 1;
         Answer { position, read }
+    }
+
+    /// The handle to the result of the move that has just ended.
+    pub(crate) fn last_answer(&self) -> Answer<Reply> {
+        Answer {
+            position: self.packed.len() - 1,
+            read: |reply| reply,
+        }
     }
 
     pub(crate) fn send(&self, connection: &mut Connection) -> Result<Answers> {

@@ -7,20 +7,6 @@ use crate::clock::Moment;
 use crate::job::Place;
 use crate::json::Raw;
 
-/// How much the dead set keeps.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DeadLimits {
-    pub jobs: u32,
-    pub age: Duration,
-}
-
-impl DeadLimits {
-    pub(crate) const SIDEKIQ: Self = Self {
-        jobs: 10_000,
-        age: Duration::from_secs(180 * 86_400),
-    };
-}
-
 impl Keys {
     /// What the dead set gets in place of these bytes, if they must not go there as they are.
     pub(crate) fn wrap_for_the_dead(&self, bytes: &[u8]) -> Option<String> {
@@ -64,14 +50,12 @@ impl Moves<'_> {
     pub(crate) fn bury(&mut self, bytes: &[u8]) -> &mut Self {
         let wrapped = self.keys.wrap_for_the_dead(bytes);
         let entry = wrapped.as_ref().map_or(bytes, String::as_bytes);
-        self.make_room_for_the_dead();
         let died_at = self.next_death();
         self.sorted_add(&self.keys.dead(), died_at, &entry)
     }
 
     /// Moves a held job to the dead set, as it is.
     pub(crate) fn bury_held(&mut self, held: &str, id: &HeldId) -> &mut Self {
-        self.make_room_for_the_dead();
         let died_at = self.next_death();
         self.move_held_to_sorted(held, id, &self.keys.dead(), died_at)
     }
@@ -87,13 +71,5 @@ impl Moves<'_> {
     fn next_death(&mut self) -> Moment {
         self.now = self.now + Duration::from_micros(1);
         self.now
-    }
-
-    fn make_room_for_the_dead(&mut self) {
-        if let Some(DeadLimits { jobs, age }) = self.dead_limits {
-            let dead = self.keys.dead();
-            self.sorted_remove_until(&dead, self.now.before(age));
-            self.sorted_keep_last(&dead, jobs.saturating_sub(1));
-        }
     }
 }

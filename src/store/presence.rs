@@ -54,6 +54,7 @@ pub(crate) struct Pulse {
     pub now: Moment,
     /// The worker whose lease ends first, and when.
     pub first_lease: Option<(String, Moment)>,
+    pub needs_upkeep: bool,
 }
 
 /// As in `stdq 1.2.3`. A build without Cargo does not know the number.
@@ -76,7 +77,11 @@ impl Pulse {
         let [worker, ends] = first_lease.into_parts();
         let first_lease =
             Moment::from_score(ends.text()).map(|ends| (worker.text().to_owned(), ends));
-        Self { now, first_lease }
+        Self {
+            now,
+            first_lease,
+            needs_upkeep: false,
+        }
     }
 }
 
@@ -167,10 +172,10 @@ impl Busy<'_> {
 impl Store {
     pub(crate) fn beat(&self, holder: &Holder, beat: &Beat) -> Result<Pulse> {
         let mut moves = self.moves();
-        moves
-            .renew_lease(holder)
-            .read_sorted_first(&self.keys.leases());
-        moves.read_time();
+        moves.renew_lease(holder).show_as_current(&holder.identity);
+        let first_lease = moves.read_sorted_first(&self.keys.leases()).last_answer();
+        let time = moves.read_time().last_answer();
+        let needs_upkeep = moves.find_upkeep(holder.dead_limits);
         moves.show(&holder.identity, beat).end();
         moves.record_starts(&holder.held, beat.started).end();
         let (tallies, more) = beat
@@ -179,14 +184,14 @@ impl Store {
         moves.count(&holder.identity, tallies);
 
         let sent = Instant::now();
-        let mut results = moves.apply_each()?.into_iter().map(Reply::checked);
-        let first_lease = results.next().transpose()?.unwrap_or_default();
-        let time = results.next().transpose()?.unwrap_or_default();
+        let mut answers = moves.answers()?;
+        let first_lease = answers.take(first_lease)?;
+        let mut pulse = Pulse::new(self.set_clock(answers.take(time)?, sent), first_lease);
+        pulse.needs_upkeep = answers.take(needs_upkeep).unwrap_or(false);
         // The lease is renewed, even if a dashboard's key could not be written.
-        for complaint in results.filter_map(Result::err) {
+        for complaint in answers.other_errors() {
             self.complain(complaint);
         }
-        let pulse = Pulse::new(self.set_clock(time, sent), first_lease);
         // Failing now would have the worker send again the counts that have arrived.
         if let Err(complaint) = self.count_in_pieces(&holder.identity, more) {
             self.complain(complaint);
@@ -287,6 +292,7 @@ impl Moves<'_> {
         self.require_no_key(&keys.held(identity));
         self.hash_delete(&keys.epochs(), &[identity]);
         self.sorted_remove(&keys.leases(), &identity);
+        self.set_remove(&keys.current_workers(), identity);
         self.delete(&[
             &keys.process(identity),
             &work,

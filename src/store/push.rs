@@ -1,5 +1,6 @@
 //! Adding jobs.
 
+use super::jobs::BACKLOG;
 use super::{Answer, Answers, Moves, Packed, Part, Store, lua, naming_key};
 use crate::capabilities::{self, Capability};
 use crate::error::{Error, ErrorKind, Result};
@@ -11,11 +12,43 @@ pub(crate) static ADD: Part = Part {
     source: lua!("lua/add.lua"),
 };
 
+pub(crate) static HORIZON: Part = Part {
+    needs: &[&ADD, &BACKLOG],
+    source: lua!("lua/horizon.lua"),
+};
+
 /// The handle to what became of a push.
 pub(crate) struct Pushing {
-    is_refused: Answer<bool>,
-    duplicates: Answer<Reply>,
+    refusal: Answer<Reply>,
+    duplicates: Duplicates,
+}
+
+/// The handle to the result of a move that added jobs.
+pub(super) struct Duplicates {
+    found: Answer<Reply>,
     jobs: usize,
+}
+
+impl Duplicates {
+    /// For each job `None`, or the jid of the job that it duplicates.
+    pub(super) fn originals(self, answers: &mut Answers) -> Result<Vec<Option<String>>> {
+        let mut originals = vec![None; self.jobs];
+        for found in answers.take(self.found)?.into_items() {
+            let [number, jid] = found.into_parts();
+            if let Some(original) = originals.get_mut(number.integer() as usize - 1) {
+                *original = Some(jid.text().to_owned());
+            }
+        }
+        Ok(originals)
+    }
+}
+
+/// For a guard of a push that ended its move with this result.
+pub(super) fn why_refused(result: &Reply) -> Error {
+    Error::invalid(match result {
+        Reply::Integer(1) => "its batch exists already",
+        _ => "its batch does not exist, or has expired",
+    })
 }
 
 impl Store {
@@ -62,16 +95,11 @@ impl Store {
         replicas: u32,
     ) -> Result<Vec<Option<String>>> {
         let mut answers = self.replicated(moves, replicas)?;
-        if answers.take(pushing.is_refused)? {
-            return Err(Error::invalid("its batch does not exist, or has expired"));
+        match answers.take(pushing.refusal)? {
+            Reply::Nil => {}
+            refusal => return Err(why_refused(&refusal)),
         }
-        let mut originals = vec![None; pushing.jobs];
-        for found in answers.take(pushing.duplicates)?.into_items() {
-            let [number, jid] = found.into_parts();
-            if let Some(original) = originals.get_mut(number.integer() as usize - 1) {
-                *original = Some(jid.text().to_owned());
-            }
-        }
+        let originals = pushing.duplicates.originals(&mut answers)?;
         answers.other_errors().next().map_or(Ok(originals), Err)
     }
 
@@ -110,11 +138,17 @@ fn any_marked(jobs: &[Entry]) -> bool {
 impl Moves<'_> {
     /// Ends the move under way, which is the push's precondition, and adds the jobs in the next.
     pub(crate) fn push(&mut self, jobs: &[Entry]) -> Pushing {
-        let is_refused = self.answer(|reply| reply != Reply::Nil);
-        self.add(jobs);
+        let refusal = self.answer(|reply| reply);
         Pushing {
-            is_refused,
-            duplicates: self.read_duplicates(jobs).answer(|reply| reply),
+            refusal,
+            duplicates: self.add(jobs).duplicates_among(jobs),
+        }
+    }
+
+    /// Ends the move that has added them.
+    pub(super) fn duplicates_among(&mut self, jobs: &[Entry]) -> Duplicates {
+        Duplicates {
+            found: self.read_duplicates(jobs).answer(|reply| reply),
             jobs: jobs.len(),
         }
     }
@@ -166,15 +200,19 @@ impl Moves<'_> {
     }
 
     pub(crate) fn add_with(&mut self, jobs: &[Entry], told: &[&dyn Capability]) -> &mut Self {
+        self.begin_adding(jobs);
+        for capability in told {
+            capability.pushed(self, jobs);
+        }
+        self.step(&[&"place_added"])
+    }
+
+    pub(super) fn begin_adding(&mut self, jobs: &[Entry]) -> &mut Self {
         let mut rows = Packed::new();
         for (number, Entry { payload, queue, at }) in (1..).zip(jobs) {
             let due = at.map(|time| time.to_string()).unwrap_or_default();
             rows.row(number, &[&&**queue, &due, &payload.jid(), &payload.text()]);
         }
-        self.bulk_step(&ADD, &[&"begin_adding"], &rows);
-        for capability in told {
-            capability.pushed(self, jobs);
-        }
-        self.step(&[&"place_added"])
+        self.bulk_step(&ADD, &[&"begin_adding"], &rows)
     }
 }

@@ -39,11 +39,14 @@ pub(crate) enum NextDue {
 struct DueJob<'a> {
     old: &'a [u8],
     new: Result<(String, String)>,
+    needs_its_due_time: bool,
 }
+
+type OptionsOf<'a> = &'a dyn Fn(&str) -> &'a Options;
 
 impl Store {
     /// Moves some of what is due.
-    pub(crate) fn promote(&self, holder: &Holder) -> Result<NextDue> {
+    pub(crate) fn promote(&self, holder: &Holder, options_of: OptionsOf) -> Result<NextDue> {
         let peer = self.keys.peer();
         let sets = peer.due_sets(&self.keys);
         let turn = Turn {
@@ -60,7 +63,7 @@ impl Store {
         for (set, found) in sets.iter().zip(look.apply_each()?) {
             let promoted = found
                 .checked()
-                .and_then(|found| self.promote_found(holder, set, found, look.now));
+                .and_then(|found| self.promote_found(holder, set, found, look.now, options_of));
             match promoted {
                 Ok(first) => next = next.min(first),
                 // One key of the wrong type must not hold up the others.
@@ -80,6 +83,7 @@ impl Store {
         set: &str,
         found: Reply,
         now: Moment,
+        options_of: OptionsOf,
     ) -> Result<NextDue> {
         if found == Reply::Integer(0) {
             return Ok(NextDue::Taken);
@@ -97,20 +101,26 @@ impl Store {
                     second: second.text(),
                 },
                 &due,
+                options_of,
             )?;
         }
         Ok(NextDue::At(first))
     }
 
     /// What is no job, or has a queue that cannot take it, goes to the dead set as it is.
-    fn enqueue_due(&self, holder: &Holder, source: &DueSource, due: &[Reply]) -> Result<()> {
+    fn enqueue_due<'a>(
+        &self,
+        holder: &Holder,
+        source: &DueSource,
+        due: &'a [Reply],
+        options_of: OptionsOf,
+    ) -> Result<()> {
         let peer = self.keys.peer();
         let mut moves = self.moves_by(holder);
         let stamp = moves.now.stamp();
-        let jobs: Vec<_> = due
-            .iter()
-            .map(|old| self.read_due_job(old.bytes(), &stamp))
-            .collect();
+        let read = |old: &'a Reply| self.read_due_job(old.bytes(), &stamp, options_of);
+        let mut jobs: Vec<_> = due.iter().map(read).collect();
+        self.stamp_with_due_times(source, &mut jobs, options_of)?;
         let runs = || jobs.chunk_by(|a, b| a.queue().is_some() && a.queue() == b.queue());
         for run in runs() {
             match run[0].queue() {
@@ -143,8 +153,38 @@ impl Store {
         Ok(())
     }
 
-    fn read_due_job<'a>(&self, old: &'a [u8], stamp: &str) -> DueJob<'a> {
+    /// A job whose options are yet to be applied counts them from its own time, which must not be
+    /// later only because no worker was there to promote it.
+    fn stamp_with_due_times(
+        &self,
+        source: &DueSource,
+        jobs: &mut [DueJob],
+        options_of: OptionsOf,
+    ) -> Result<()> {
+        let mut late = Vec::from_iter(jobs.iter_mut().filter(|job| job.needs_its_due_time));
+        if late.is_empty() || !self.keys.peer().has_retry_set() {
+            return Ok(());
+        }
+        let mut look = self.moves();
+        for job in &late {
+            look.step(&[&"reply", &"ZSCORE", &source.set, &job.old])
+                .end();
+        }
+        for (job, score) in late.iter_mut().zip(look.apply_each()?) {
+            if let Some(due) =
+                Moment::from_score(score.text()).filter(|due| *due > Moment::default())
+            {
+                **job = self.read_due_job(job.old, &due.stamp(), options_of);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_due_job<'a>(&self, old: &'a [u8], stamp: &str, options_of: OptionsOf) -> DueJob<'a> {
+        let mut needs_its_due_time = false;
         let new = Payload::parse(old.to_vec()).and_then(|job| {
+            needs_its_due_time =
+                job.has_settings || (!job.marked && options_of(job.class()).has_capabilities());
             let queue = job
                 .string("queue")
                 .map_or(Options::DEFAULT.queue.into(), String::from);
@@ -155,7 +195,11 @@ impl Store {
             }
             Ok((queue, payload))
         });
-        DueJob { old, new }
+        DueJob {
+            old,
+            new,
+            needs_its_due_time,
+        }
     }
 }
 

@@ -55,7 +55,11 @@ impl Moves<'_> {
     }
 
     pub(crate) fn require_held(&mut self, held: &str, id: &dyn Word) -> &mut Self {
-        self.step(&[&"has", &"HEXISTS", &held, id])
+        self.require_field(held, id)
+    }
+
+    pub(crate) fn require_field(&mut self, hash: &str, field: &dyn Word) -> &mut Self {
+        self.step(&[&"has", &"HEXISTS", &hash, field])
     }
 
     pub(crate) fn require_epoch(&mut self, holder: &Holder, epoch: u64) -> &mut Self {

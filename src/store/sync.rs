@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fetch::{Fetch, FetchReply};
+use super::fetch::{Fetch, FetchReply, Screen};
 use super::{Ack, Answer, Answers, HeldId, Holder, Moves, Queue, Store, Unrecorded};
 use crate::capabilities::Started;
 use crate::capabilities::limits::{Claim, ClaimResult, Limits, Slots};
 use crate::clock::Moment;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::Payload;
 use crate::redis::{Connection, Reply};
 
@@ -26,7 +26,10 @@ pub(crate) struct SyncRequest<'a> {
     pub payload_bytes: usize,
     /// Those that may have jobs for it, in its order.
     pub queues: &'a [Queue],
+    pub screens: &'a [Screen],
     pub fetch: Option<Fetch>,
+    /// Whether an ack that adds to Redis is to wait while that is full.
+    pub minds_memory: bool,
 }
 
 /// What Redis must grant or record before a held job starts.
@@ -65,8 +68,34 @@ impl Store {
         holder: &Holder,
         request: &SyncRequest,
     ) -> Result<SyncReply> {
+        let needs_room = request.minds_memory && request.acks.iter().any(Ack::grows);
         let mut moves = self.moves_by(holder);
-        let recording = moves.pause_limits(request.acks).ack(holder, request.acks);
+        if needs_room {
+            moves.refuse_when_full();
+        }
+        match self.sync_with(moves, connection, holder, request, &|_| true) {
+            Err(error) if needs_room && is_out_of_memory(&error) => {}
+            outcome => return outcome,
+        }
+        let moves = self.moves_by(holder);
+        let mut reply = self.sync_with(moves, connection, holder, request, &|ack| !ack.grows())?;
+        let waiting = (0..request.acks.len()).filter(|&index| request.acks[index].grows());
+        reply
+            .unrecorded
+            .extend(waiting.map(|index| (index, Unrecorded::Full)));
+        Ok(reply)
+    }
+
+    fn sync_with(
+        &self,
+        mut moves: Moves,
+        connection: &mut Connection,
+        holder: &Holder,
+        request: &SyncRequest,
+        is_recorded: &dyn Fn(&Ack) -> bool,
+    ) -> Result<SyncReply> {
+        moves.pause_limits(request.acks);
+        let recording = moves.ack(holder, request.acks, is_recorded);
         moves.record_starts(&holder.held, request.started).end();
         let evicted = moves.open_sync(holder, request);
         let claiming = moves.claim(&request.slots_to_claim());
@@ -123,6 +152,10 @@ impl Store {
         };
         request.claims.iter().map(result).collect()
     }
+}
+
+fn is_out_of_memory(error: &Error) -> bool {
+    error.kind() == ErrorKind::Refused && error.to_string().contains(": OOM ")
 }
 
 impl SyncRequest<'_> {

@@ -1,13 +1,46 @@
-//! Taking over what earlier releases stored in another way. A worker does it before its first fetch.
+//! Taking over what earlier releases stored in another way, and restarting beside the last one.
 
-use super::Store;
+use std::time::Duration;
+
+use super::{Moves, Part, Store, keys, lua};
 use crate::capabilities::limits::AppliedLimit;
+use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::redis::Reply;
 
+static UPGRADE: Part = Part {
+    needs: &[],
+    source: lua!("lua/upgrade.lua"),
+};
+
+keys! {
+    /// Set of the workers that know of deadlines. `lua/upgrade.lua` says why.
+    current_workers() = own "leases:current";
+}
+
+impl Moves<'_> {
+    pub(super) fn show_as_current(&mut self, identity: &str) -> &mut Self {
+        self.using(&UPGRADE).step(&[&"show_as_current", &identity])
+    }
+
+    pub(crate) fn expire_for_older_workers(&mut self, key: &str, span: Duration) -> &mut Self {
+        self.using(&UPGRADE)
+            .step(&[&"expire_for_older_workers", &key, &milliseconds(span)])
+    }
+}
+
 impl Store {
+    /// Leaves expiry to Redis, for when no worker of this version will be there to see to it.
+    pub(crate) fn restore_ttls(&self) -> Result<()> {
+        let mut moves = self.moves();
+        moves.using(&UPGRADE).step(&[&"restore_ttls"]);
+        while moves.apply_one()?.integer() > 0 {}
+        Ok(())
+    }
+
     /// The first release kept one line of waiting jobs for each limit. They return to their queues,
-    /// from where they claim anew. The result is how many there were.
+    /// from where they claim anew. The result is how many there were. A worker does this before its
+    /// first fetch.
     pub(crate) fn upgrade(&self) -> Result<usize> {
         let mut lines = Vec::new();
         let mut rank = 0;

@@ -21,10 +21,6 @@ impl Shared {
         for missing in options.missing_paths(job.args()) {
             self.advise_once(job, missing.path, &missing);
         }
-        if options.order.is_some() && !job.has(order::FIELD) {
-            let problem = "it was pushed without its order, as by Ruby, and so runs in no order";
-            self.advise_once(job, order::FIELD, &problem);
-        }
     }
 
     pub(super) fn advise_on_forward(&self, job: &Payload) {
@@ -34,7 +30,12 @@ impl Shared {
         }
     }
 
-    fn advise_once(&self, job: &Payload, subject: &'static str, problem: &dyn std::fmt::Display) {
+    pub(super) fn advise_once(
+        &self,
+        job: &Payload,
+        subject: &'static str,
+        problem: &dyn std::fmt::Display,
+    ) {
         let class = job.class();
         let mut given = lock(&self.advice.given);
         if given.len() < MAX_WARNINGS

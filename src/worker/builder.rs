@@ -80,7 +80,7 @@ impl Default for Settings {
             scheduler: true,
             until_empty: false,
             allows_eviction: false,
-            dead_limits: DeadLimits::SIDEKIQ,
+            dead_limits: DeadLimits::DEFAULT,
             on_death: None,
             log_level: LogLevel::default(),
             log_format: LogFormat::default(),
@@ -188,7 +188,7 @@ impl Worker {
         self
     }
 
-    /// How many jobs the dead set keeps: 10,000 unless set.
+    /// How many jobs the dead set keeps: any number unless set. The oldest go first.
     pub fn dead_max_jobs(mut self, count: u32) -> Self {
         self.settings.dead_limits.jobs = count;
         self

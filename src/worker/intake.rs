@@ -6,34 +6,47 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use super::held_job::HeldJob;
+use super::room::PUT_OFF_FOR;
 use super::run::Run;
 use super::state::Arrival;
+use crate::capabilities::Start;
 use crate::capabilities::limits::ClaimResult;
-use crate::capabilities::{Start, results};
 use crate::clock::Moment;
-use crate::job::{Disposition, Payload, Place};
+use crate::job::{Disposition, Options, Payload, Place};
 use crate::store::{Ack, Fetched, HeldId, JobClaim};
 
 /// How long a job is put off when a key of its limit has the wrong type.
 const AFTER_A_FAILED_CLAIM: Duration = Duration::from_secs(5);
+const UNTIL_AN_UPGRADE: Duration = Duration::from_secs(60);
+
+/// What the jobs of one fetch share.
+pub(super) struct Intake {
+    pub start_by: Instant,
+    /// The classes whose jobs wait for room in Redis.
+    pub put_off: Vec<String>,
+    /// The queues to which a job returns for admission. Those behind it must not overtake it.
+    pub returning: Vec<Arc<str>>,
+}
 
 impl Shared {
-    pub(super) fn take_in(&self, fetched: Fetched, start_by: Instant) -> Arrival {
+    pub(super) fn take_in(&self, fetched: Fetched, intake: &mut Intake) -> Arrival {
         let payload = match self.read(&fetched.id, fetched.payload) {
             Ok(payload) => payload,
             Err(disposition) => return Arrival::Acked(Ack::unread(fetched.id, disposition)),
         };
-        let keep = self.registry.options(payload.class()).keep;
-        let mut job = HeldJob::new(fetched.id, results::kept(payload, keep), start_by);
+        let mut job = HeldJob::new(fetched.id, payload, intake.start_by);
         job.handler = self.registry.position(job.payload.class());
+        let shape = self.shapes.of(job.handler, &job.payload);
+        let options = self.options(&job);
+        job.slots = self.shapes.slots_for(shape, &job.id.queue, &job.payload);
+        if let Some(disposition) = self.turn_away(&job, options, intake) {
+            return Arrival::Acked(job.ack_unstarted(disposition));
+        }
+        self.advise_on(&job.payload, options);
         job.seat_need = job
             .handler
             .and_then(|index| self.registry.handlers[index].executor())
             .and_then(|executor| executor.expect(&job.payload));
-        let shape = self.shapes.of(job.handler, &job.payload);
-        let options = self.options(&job);
-        self.advise_on(&job.payload, options);
-        job.slots = self.shapes.slots_for(shape, &job.id.queue, &job.payload);
 
         let has_slots = fetched.line.is_some();
         if fetched
@@ -66,13 +79,50 @@ impl Shared {
             }
             ClaimResult::Full | ClaimResult::Waiting | ClaimResult::Gone => None,
             ClaimResult::Failed => {
-                let later = Place::Schedule(self.store().clock.now() + AFTER_A_FAILED_CLAIM);
-                let payload = job.payload.edit().set("queue", &&*job.id.queue).finish();
-                Some(Arrival::Acked(
-                    job.ack_unstarted(Disposition::Moved(later, payload)),
-                ))
+                let later = self.put_off(&job, AFTER_A_FAILED_CLAIM);
+                Some(Arrival::Acked(job.ack_unstarted(later)))
             }
         }
+    }
+
+    /// What becomes of a job that cannot run here and now. It spends no attempt.
+    fn turn_away(
+        &self,
+        job: &HeldJob,
+        options: &Options,
+        intake: &mut Intake,
+    ) -> Option<Disposition> {
+        let (payload, queue) = (&job.payload, &job.id.queue);
+        if let Some(name) = payload.unknown_field() {
+            let problem =
+                format!("it is put off, since only a later stdq knows its field {name:.60}");
+            self.advise_once(payload, "stdq_", &problem);
+            return Some(self.put_off(job, UNTIL_AN_UPGRADE));
+        }
+        if payload.needs_admission(options) {
+            if let Err(cause) = self.client.format().check_carries("the member \"stdq\"") {
+                let dead = payload.refused(queue, &cause, self.store().clock.now());
+                let text = |dead: Payload| Disposition::Moved(Place::Dead, dead.text().to_owned());
+                return Some(dead.map_or(Disposition::DeadLetter, text));
+            }
+            for mark in payload.missing_marks(options) {
+                self.admitter.screen(queue, payload.class(), mark);
+            }
+            if !intake.returning.contains(queue) {
+                intake.returning.push(queue.clone());
+            }
+            return Some(Disposition::RequeueAs(payload.for_admission()));
+        }
+        if intake.returning.contains(queue) {
+            return Some(Disposition::Requeue);
+        }
+        let has_to_wait = intake.put_off.iter().any(|class| class == payload.class());
+        has_to_wait.then(|| self.put_off(job, PUT_OFF_FOR))
+    }
+
+    fn put_off(&self, job: &HeldJob, span: Duration) -> Disposition {
+        let payload = job.payload.edit().set("queue", &&*job.id.queue).finish();
+        Disposition::Moved(Place::Schedule(self.store().clock.now() + span), payload)
     }
 
     /// The error is what becomes of something that is no job.

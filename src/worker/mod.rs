@@ -1,5 +1,6 @@
 //! The worker: processor threads under a supervisor, and the background loops that serve them.
 
+mod admission;
 mod advice;
 mod alert;
 mod builder;
@@ -13,6 +14,7 @@ mod outage_log;
 mod processor;
 mod queues;
 mod recovery;
+mod room;
 mod run;
 mod scheduler;
 mod shared;
@@ -22,6 +24,7 @@ mod state;
 mod supervisor;
 mod sync;
 mod task;
+mod upkeep;
 mod watcher;
 
 pub use builder::Worker;

@@ -1,8 +1,10 @@
 //! Takes back the jobs of workers whose leases have run out. Each heartbeat tells it of the first
-//! lease to end, so it makes no call of its own while all workers live.
+//! lease to end, so it makes no call of its own while all workers live. It also does the upkeep that
+//! a heartbeat finds.
 
 use std::time::{Duration, Instant};
 
+use super::upkeep::Upkeep;
 use super::{BackgroundTask, Shared};
 use crate::clock::Moment;
 use crate::error::Result;
@@ -20,6 +22,7 @@ pub(super) struct Recovery {
     grace_ends: Option<Instant>,
     last_pulse: Option<Moment>,
     next_look: Option<Instant>,
+    upkeep: Upkeep,
 }
 
 impl BackgroundTask for Recovery {
@@ -29,7 +32,12 @@ impl BackgroundTask for Recovery {
             pulse = Some(shared.store().read_pulse()?);
         }
         if let Some(pulse) = pulse {
+            self.upkeep.is_due |= pulse.needs_upkeep;
             self.next_look = self.look(shared, &pulse)?;
+        }
+        if self.upkeep.is_due {
+            self.upkeep.step(shared)?;
+            return Ok(Duration::ZERO);
         }
         Ok(self
             .next_look

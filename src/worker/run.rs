@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
         if self.job.has_a_mark && (progress.is_some() || failure.is_some()) {
             let effects = effects.get_or_insert_default();
             effects.progress = progress;
-            effects.failure = failure;
+            effects.failure = failure.or(effects.failure.take());
         }
         effects
     }

@@ -53,7 +53,8 @@ impl Scheduler {
             return Ok(pause);
         }
         let store = shared.store();
-        Ok(match store.promote(&shared.holder)? {
+        let options_of = |class: &str| shared.registry.options(class);
+        Ok(match store.promote(&shared.holder, &options_of)? {
             NextDue::Taken => {
                 self.promote = Instant::now() + WHILE_ANOTHER_PROMOTES;
                 WHILE_ANOTHER_PROMOTES

@@ -3,9 +3,11 @@
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::admission::Admitter;
 use super::advice::Advice;
 use super::held_job::HeldJob;
 use super::outage_log::OutageLog;
+use super::room::Room;
 use super::shutdown::Ending;
 use super::state::WorkerState;
 use super::supervisor::{Report, Reports};
@@ -35,6 +37,8 @@ pub(crate) struct Shared {
     pub(super) shapes: Shapes,
     pub(super) outage_log: OutageLog,
     pub(super) advice: Advice,
+    pub(super) admitter: Admitter,
+    pub(super) room: Room,
     state: Mutex<WorkerState>,
     /// Idle processors wait on it, with the state.
     pub(super) work: Condvar,
@@ -79,6 +83,8 @@ impl Shared {
             shapes: Shapes::new(&mut classes, &settings.queue_limits, &settings.queues),
             outage_log: OutageLog::default(),
             advice: Advice::default(),
+            admitter: Admitter::new(&registry),
+            room: Room::default(),
             state: Mutex::new(state),
             work: Condvar::new(),
             pulse: Mutex::default(),

@@ -3,9 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::Shared;
 use super::state::{Finished, SyncedBy, TICK};
 use super::supervisor::Supervisor;
 use super::task::catching_panics;
+use super::upkeep::Upkeep;
 use crate::error::Error;
 use crate::handler::{Event, Reason};
 use crate::job::Disposition;
@@ -103,6 +105,7 @@ impl Supervisor {
             for task in self.tasks {
                 let _ = task.join();
             }
+            trim_the_dead(shared);
             let tallies = shared.state().tallies.take();
             has_signed_off = catching_panics("a call to Redis", || {
                 shared.store().retire(&shared.holder, &tallies)
@@ -127,4 +130,13 @@ impl Supervisor {
         lock(&shared.ending).is_over = true;
         shared.ended.notify_all();
     }
+}
+
+/// The last jobs may have died since the last heartbeat. A long trim is left to the next worker.
+fn trim_the_dead(shared: &Shared) {
+    let (mut upkeep, start) = (Upkeep::default(), Instant::now());
+    while start.elapsed() < Duration::from_secs(1)
+        && catching_panics("a call to Redis", || upkeep.trim(shared)).unwrap_or(false)
+    {}
+    upkeep.report(shared);
 }

@@ -196,7 +196,8 @@ impl Supervisor {
             return Duration::MAX;
         }
         let state = shared.state();
-        let seems_empty = state.is_clear() && !state.link.needs_reconcile();
+        let seems_empty =
+            state.is_clear() && !state.link.needs_reconcile() && !shared.room.has_put_off_jobs();
         drop(state);
         if seems_empty && Instant::now() >= self.next_empty_check {
             self.next_empty_check = Instant::now() + EMPTY_CHECK;

@@ -3,10 +3,11 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::intake::Intake;
 use super::shared::State;
 use super::state::{PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
 use super::task::catching_panics;
+use super::{Mode, Shared};
 use crate::capabilities::limits::Limits;
 use crate::error::{ErrorKind, Result};
 use crate::job::Disposition;
@@ -36,11 +37,14 @@ impl Shared {
         };
         let now = Instant::now();
         let mut plan = state.plan_sync(by, now);
+        let is_stopping = state.mode() == Mode::Stopping;
         self.call_for_help(&mut state, now);
         drop(state);
 
-        let outcome = token.and_then(|token| {
-            catching_panics("a call to Redis", || self.exchange(token, &mut plan))
+        let mut outcome = token.and_then(|token| {
+            catching_panics("a call to Redis", || {
+                self.exchange(token, &mut plan, is_stopping)
+            })
         });
         self.outage_log.note(&self.log, outcome.as_ref().err());
         self.read_store_news();
@@ -51,6 +55,9 @@ impl Shared {
         state
             .demand
             .answered(plan.fetch.map_or(0, |fetch| fetch.wanted), fetched);
+        if let Ok(exchange) = &mut outcome {
+            state.acks.put_aside(&mut exchange.waiting_for_room, now);
+        }
         match outcome {
             Ok(exchange) if exchange.reply.evicted => self.note_eviction(&mut state),
             Ok(exchange) => self.learn(&mut state, &plan, &exchange, now),
@@ -92,7 +99,12 @@ impl Shared {
     }
 
     /// Makes the call. It leaves in the plan only what is still to be dealt with.
-    fn exchange(&self, mut token: Token, plan: &mut SyncPlan) -> Result<Exchange> {
+    fn exchange(
+        &self,
+        mut token: Token,
+        plan: &mut SyncPlan,
+        is_stopping: bool,
+    ) -> Result<Exchange> {
         let claims: Vec<_> = plan
             .claims
             .jobs
@@ -100,6 +112,7 @@ impl Shared {
             .filter_map(|job| Some((job.claim.as_deref()?, &job.payload)))
             .collect();
         let started = Vec::from_iter(plan.started.iter().map(|job| job.started()));
+        let (round, screens) = (self.admitter.round(), self.admitter.screens());
         let request = SyncRequest {
             epoch: plan.epoch,
             acks: &plan.buffers.acks,
@@ -112,21 +125,32 @@ impl Shared {
             }),
             payload_bytes: plan.payload_bytes,
             queues: &plan.offer.queues,
+            screens: &screens,
             fetch: plan.fetch,
+            // At a shutdown, what has waited is written after all, or its jobs would run again.
+            minds_memory: !is_stopping,
         };
         let connection = self.store().connection(&mut token)?;
         let sent = Instant::now();
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
         let reply = self.store().sync(connection, &self.holder, &request);
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
-        drop(token);
         let mut reply = reply?;
         let round_trip = sent.elapsed();
+        if let Some(queue) = &reply.fetched.to_admit {
+            self.admit(connection, queue, round);
+        }
+        drop(token);
 
         let arrivals = &mut plan.buffers.arrivals;
         let lease_ends = sent + self.holder.lease;
+        let mut intake = Intake {
+            start_by: lease_ends,
+            put_off: self.room.classes_to_put_off(),
+            returning: Vec::new(),
+        };
         for job in reply.fetched.take_jobs(&request) {
-            arrivals.push(self.take_in(job, lease_ends));
+            arrivals.push(self.take_in(job, &mut intake));
         }
         let fetched = arrivals.len();
         if !reply.evicted {
@@ -139,8 +163,13 @@ impl Shared {
         for arrival in arrivals {
             arrival.start_by(start_by);
         }
-        self.keep_unrecorded(&mut plan.buffers.acks, &reply.unrecorded);
+        let needed_room = plan.buffers.acks.iter().any(Ack::grows);
+        let waiting_for_room = self.keep_unrecorded(&mut plan.buffers.acks, &reply.unrecorded);
+        if needed_room {
+            self.note_room(&waiting_for_room);
+        }
         Ok(Exchange {
+            waiting_for_room,
             reply,
             round_trip,
             fetched,
@@ -148,15 +177,18 @@ impl Shared {
     }
 
     /// A job whose new place is unfit goes to the dead set. If that is unfit too, it stays held
-    /// until the worker ends.
-    fn keep_unrecorded(&self, acks: &mut Vec<Ack>, unrecorded: &[(usize, Unrecorded)]) {
+    /// until the worker ends. The result is the acks that found Redis full.
+    fn keep_unrecorded(&self, acks: &mut Vec<Ack>, unrecorded: &[(usize, Unrecorded)]) -> Vec<Ack> {
+        let mut waiting_for_room = Vec::new();
         if unrecorded.is_empty() {
-            return acks.clear();
+            acks.clear();
+            return waiting_for_room;
         }
         for (index, mut ack) in mem::take(acks).into_iter().enumerate() {
             match unrecorded.iter().find(|(at, _)| *at == index) {
                 None => {}
                 Some((_, Unrecorded::NoRoom)) => acks.push(ack),
+                Some((_, Unrecorded::Full)) => waiting_for_room.push(ack),
                 Some((_, Unrecorded::Refused(error)))
                     if ack.disposition == Disposition::DeadLetter =>
                 {
@@ -174,6 +206,7 @@ impl Shared {
                 }
             }
         }
+        waiting_for_room
     }
 
     fn learn(&self, state: &mut WorkerState, plan: &SyncPlan, exchange: &Exchange, now: Instant) {
@@ -203,4 +236,5 @@ struct Exchange {
     reply: SyncReply,
     round_trip: Duration,
     fetched: usize,
+    waiting_for_room: Vec<Ack>,
 }

@@ -5,6 +5,7 @@ mod inspect;
 mod open;
 mod option;
 mod read;
+mod stage;
 pub(crate) mod stand_in;
 
 pub use option::{Batch, BatchStatus};
@@ -12,11 +13,15 @@ pub use option::{Batch, BatchStatus};
 pub(crate) use option::Opening;
 
 use super::{Acked, Capability, Fate, unique};
+use crate::error::Result;
 use crate::job::Entry;
-use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+use crate::store::{ADD, JOBS, Keys, Moves, Packed, Part, Store, keys, lua};
 
 /// The id of the batch that it is a member of.
 pub(crate) const FIELD: &str = "stdq_batch";
+
+/// The class of a job that opens a batch under its own jid.
+pub(crate) const CLASS: &str = "Stdq::Batch";
 
 static LUA: Part = Part {
     needs: &[&JOBS, &ADD],
@@ -42,7 +47,7 @@ impl Capability for Batches {
         ids.dedup();
         for id in ids {
             let batch = moves.keys.batch(&id);
-            moves.require_key(&batch).expect_set(&(batch + ":pending"));
+            moves.require_live(&batch).expect_set(&(batch + ":pending"));
         }
     }
 
@@ -68,11 +73,21 @@ impl Capability for Batches {
             if ack.job.has(unique::FIELD) {
                 stand_ins.row(ack.number, &[&jid, &how, &result]);
             }
-            if let Some(id) = ack.job.string(FIELD) {
+            // The batch that it has opened is now the member by that name.
+            let has_opened = ack.fate == Fate::Succeeded && ack.job.class() == CLASS;
+            if let Some(id) = ack.job.string(FIELD).filter(|_| !has_opened) {
                 members.row(ack.number, &[&&*id, &jid, &how, &result]);
             }
         }
         moves.bulk_step(&LUA, &[&"end_stand_ins"], &stand_ins);
         moves.bulk_step(&LUA, &[&"end_members"], &members);
+    }
+
+    fn upkeep_set(&self, keys: &Keys) -> Option<String> {
+        Some(keys.staging())
+    }
+
+    fn keep_up(&self, store: &Store) -> Result<bool> {
+        store.add_abandoned_chunk()
     }
 }

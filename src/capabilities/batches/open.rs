@@ -1,6 +1,7 @@
 //! Pushing a new batch with its first members.
 
 use super::{LUA, Opening};
+use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::job::Entry;
 use crate::store::{Moves, Store};
@@ -13,6 +14,10 @@ impl Store {
         members: &[Entry],
         replicas: u32,
     ) -> Result<Vec<Option<String>>> {
+        let chunks = Entry::in_calls(members);
+        if chunks.len() > 1 {
+            return self.push_in_chunks(batch, &chunks, replicas);
+        }
         let mut moves = self.adding_moves();
         moves.check_places(members).open_batch(batch);
         let pushing = moves.push(members);
@@ -25,14 +30,15 @@ impl Store {
 }
 
 impl Moves<'_> {
-    /// The move ends with 0 if the batch's parent is missing.
-    fn open_batch(&mut self, batch: &Opening) -> &mut Self {
+    /// The move ends with 0 if the batch's parent is missing, and with 1 if the batch exists.
+    pub(super) fn open_batch(&mut self, batch: &Opening) -> &mut Self {
         let keys = self.keys;
         let now = self.now;
         let key = keys.batch(&batch.id);
+        self.require_no_key(&key);
         if let Some(parent) = &batch.parent {
             let parent = keys.batch(parent);
-            self.require_key(&parent);
+            self.require_live(&parent);
             self.using(&LUA).step(&[&"join", &parent, &batch.id]);
             self.hash_set(&key, &[(&"parent", &parent)]);
         }
@@ -44,7 +50,9 @@ impl Moves<'_> {
                 (&"created_at", &now),
             ],
         );
-        self.expire(&key, batch.ttl);
+        self.using(&LUA)
+            .step(&[&"expire_batch", &key, &milliseconds(batch.ttl)])
+            .expire_for_older_workers(&key, batch.ttl);
         for (event, callback) in [
             ("complete", &batch.on_complete),
             ("success", &batch.on_success),

@@ -10,29 +10,34 @@ impl Store {
     pub(crate) fn batch(&self, id: &str) -> Result<Option<BatchStatus>> {
         let key = self.keys.batch(id);
         let mut look = self.moves();
-        look.read_hash_fields(&key, &["id", "description", "total"]);
+        look.require_live(&key)
+            .read_hash_fields(&key, &["id", "description", "total", "staged"]);
         look.read_set_size(&format!("{key}:pending"));
         look.read_set_size(&format!("{key}:failed"));
         let [fields, pending, failed] = look.apply()?.into_parts();
-        let [id, description, total] = fields.into_parts();
+        let [id, description, total, staged] = fields.into_parts();
+        let staged = staged.integer() as u64;
         Ok((!id.text().is_empty()).then(|| BatchStatus {
             id: id.text().to_owned(),
             description: description.text().to_owned(),
-            total: total.integer() as u64,
-            pending: pending.integer() as u64,
+            total: total.integer() as u64 + staged,
+            // One member stands for all that are staged.
+            pending: pending.integer() as u64 + staged.saturating_sub(1),
             failed: failed.integer() as u64,
         }))
     }
 
     /// Reads them in pieces, each sized by the results in the last.
     pub(crate) fn batch_results(&self, id: &str) -> Result<Vec<(String, Value)>> {
-        let key = format!("{}:results", self.keys.batch(id));
+        let batch = self.keys.batch(id);
+        let key = format!("{batch}:results");
         let mut results = Vec::new();
         let mut cursor = String::from("0");
         let mut count = 1;
         loop {
             let [next, found] = self
                 .moves()
+                .require_live(&batch)
                 .scan_hash(&key, &cursor, count)
                 .apply_one()?
                 .into_parts();
@@ -43,7 +48,7 @@ impl Store {
             }
             count = (MAX_BYTES / largest).clamp(1, 1000).min(count * 4);
             cursor = next.text().to_owned();
-            if cursor == "0" {
+            if matches!(&*cursor, "0" | "") {
                 break;
             }
         }

@@ -4,16 +4,30 @@
 -- "stdq:stands-in:<jid>" the batches that wait for a job whose payload does not name them.
 local BATCHES, BATCH, STANDS_IN = OWN .. 'batches', OWN .. 'batch:', OWN .. 'stands-in:'
 
+local function expire_with_its_parts(batch, time)
+  for _, part in ipairs({'', ':pending', ':failed', ':results'}) do expire_at(batch .. part, time) end
+end
+
+function steps.expire_batch(batch, milliseconds)
+  expire_with_its_parts(batch, now() + milliseconds / 1000)
+end
+
+-- A batch has a TTL only if version 0.2 opened it, or was running then; see store/lua/upgrade.lua.
+local function share_ttl(batch, key)
+  local expiry = call('PEXPIRETIME', batch)
+  if expiry > 0 then call('PEXPIREAT', key, expiry) end
+end
+
 local function add_members(batch, set, members)
   local before = call('SCARD', batch .. set)
   call_over('SADD', batch .. set, members)
-  call('PEXPIREAT', batch .. set, call('PEXPIRETIME', batch))
+  share_ttl(batch, batch .. set)
   return call('SCARD', batch .. set) - before
 end
 
 -- Adds members, unless the batch has expired.
 local function join(batch, members, set)
-  if call('EXISTS', batch) == 0 then return false end
+  if not is_live(batch) then return false end
   call('HINCRBY', batch, 'total', add_members(batch, set or ':pending', members))
   return true
 end
@@ -24,25 +38,9 @@ end
 
 local function stand_in(batch, jid, set)
   if not join(batch, {jid}, set) then return end
-  local stands_in, expiry = STANDS_IN .. jid, call('PEXPIRETIME', batch)
+  local stands_in, deadline = STANDS_IN .. jid, deadline_of(batch) or call('PEXPIRETIME', batch) / 1000
   call('SADD', stands_in, batch)
-  if call('PEXPIRETIME', stands_in) < expiry then call('PEXPIREAT', stands_in, expiry) end
-end
-
--- A batch waits for the original of a duplicate, and counts it as failed if it has. The payload that
--- replaces a debounced job may name no batch, or another.
---   rows   a batch's id
-function steps.join_batches(rows)
-  local members = {}
-  for at = 1, #rows, 2 do
-    local job, id = added[rows[at]], rows[at + 1]
-    if not (job.duplicate_of or job.is_replaceable) then
-      append(members, id, job.jid)
-    elseif job.original_has ~= 'ended' then
-      stand_in(BATCH .. id, job.duplicate_of or job.jid, job.original_has == 'failed' and ':failed')
-    end
-  end
-  for id, jids in pairs(members) do join(BATCH .. id, jids) end
+  expire_at(stands_in, math.max(deadline, deadline_of(stands_in) or 0))
 end
 
 -- Enqueues a callback and forgets it, which is what makes it happen once.
@@ -56,9 +54,9 @@ local function call_back(batch, event, parent)
 end
 
 local function save_result(batch, jid, result)
-  if call('EXISTS', batch) == 0 then return end
+  if not is_live(batch) then return end
   call('HSET', batch .. ':results', jid, result)
-  call('PEXPIREAT', batch .. ':results', call('PEXPIRETIME', batch))
+  share_ttl(batch, batch .. ':results')
 end
 
 -- A member that ended badly can still end well, if someone retries it.
@@ -79,13 +77,12 @@ end
 function steps.conclude(batch)
   if call('EXISTS', batch .. ':pending') == 1 then return end
   local id, parent = unpack(call('HMGET', batch, 'id', 'parent'))
-  if not id then return end
+  if not id or has_expired(batch) then return end
   local succeeded = call('EXISTS', batch .. ':failed') == 0
   call_back(batch, 'complete', parent)
   if succeeded then
     call_back(batch, 'success', parent)
-    call('EXPIRE', batch, 86400, 'LT')
-    call('EXPIRE', batch .. ':results', 86400, 'LT')
+    expire_with_its_parts(batch, math.min(now() + 86400, deadline_of(batch) or math.huge))
     tolerate(call, 'ZADD', BATCHES, 'XX', 'LT', now() + 86400, id)
   end
   if parent then return member_ended(parent, id, succeeded and 'well' or 'badly', '') end
@@ -114,6 +111,29 @@ function steps.end_stand_ins(rows)
   if call('EXISTS', unpack(sets)) == 0 then return end
   each_job(rows, 3, function(jid, how, result)
     for _, batch in ipairs(call('SMEMBERS', STANDS_IN .. jid)) do member_ended(batch, jid, how, result) end
-    if how == 'well' then call('DEL', STANDS_IN .. jid) end
+    if how == 'well' then delete_with_deadlines({STANDS_IN .. jid}) end
   end)
+end
+
+-- A batch waits for the original of a duplicate, and counts it as failed if it has. The payload that
+-- replaces a debounced job may name no batch, or another.
+--   rows   a batch's id
+function steps.join_batches(rows)
+  local members, replaced = {}, {}
+  for at = 1, #rows, 2 do
+    local job, id = added[rows[at]], rows[at + 1]
+    local has_joined = had_mark(job, '"stdq_batch":')
+    if job.duplicate_of or job.is_replaceable then
+      local set = job.original_has == 'failed' and ':failed'
+      if job.original_has ~= 'ended' then stand_in(BATCH .. id, job.duplicate_of or job.jid, set) end
+      if has_joined and job.duplicate_of then append(replaced, id, job.jid) end
+    elseif not has_joined then
+      append(members, id, job.jid)
+    end
+  end
+  for id, jids in pairs(members) do join(BATCH .. id, jids) end
+  for id, jids in pairs(replaced) do
+    if is_live(BATCH .. id) then call('HINCRBY', BATCH .. id, 'total', -#jids) end
+    members_succeeded(BATCH .. id, jids)
+  end
 end

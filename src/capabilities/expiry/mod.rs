@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::job::{Draft, Options, Payload, Request, field};
 use crate::store::{Moves, keys};
 
-/// Its deadline.
+/// Its deadline, or `false` if it has none whatever its class says, as after its start.
 pub(crate) const FIELD: &str = "stdq_expires_at";
 
 keys! {
@@ -28,14 +28,18 @@ impl Capability for Expiry {
         Ok(())
     }
 
-    /// A job that was recovered from a dead worker may have started.
-    fn is_too_late(&self, job: &Payload, _: &Options, now: &dyn Fn() -> Moment) -> bool {
-        job.moment(FIELD).is_some_and(|deadline| deadline < now()) && !job.has(field::RECOVERIES)
+    fn is_too_late(&self, job: &Payload, options: &Options, now: &dyn Fn() -> Moment) -> bool {
+        deadline_of(job, options).is_some_and(|deadline| deadline < now())
     }
 
-    fn once_started(&self, job: &Payload, _: &Options, draft: &mut Draft) -> bool {
-        draft.remove(&[FIELD]);
-        job.has(FIELD)
+    fn once_started(&self, job: &Payload, options: &Options, draft: &mut Draft) -> bool {
+        let may_expire = job
+            .get(FIELD)
+            .map_or(options.expires_in.is_some(), |it| it.text() != "false");
+        if may_expire {
+            draft.set(FIELD, &false);
+        }
+        may_expire
     }
 
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
@@ -45,4 +49,14 @@ impl Capability for Expiry {
             });
         }
     }
+}
+
+/// A job without the mark needs no admission for it: its class's span counts from its own time.
+fn deadline_of(job: &Payload, options: &Options) -> Option<Moment> {
+    if job.has(FIELD) {
+        // The first release leaves the mark in a job that it recovers, which may have started.
+        return job.moment(FIELD).filter(|_| !job.has(field::RECOVERIES));
+    }
+    let span = options.expires_in.filter(|_| !job.has_started())?;
+    Some(job.own_time()? + span)
 }

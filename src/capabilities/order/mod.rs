@@ -8,12 +8,14 @@ pub(super) mod stand_in;
 pub use inspect::OrderStatus;
 pub use option::Order;
 
+pub(crate) use option::mark_from_setting;
+
 use std::borrow::Cow;
 
-use super::{Acked, Capability, Fate};
+use super::{Acked, Admission, Capability, Fate};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{Entry, Payload, Request};
+use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Value;
 use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
 
@@ -45,10 +47,20 @@ impl Capability for OrderedJobs {
         if let Some(mark) = mark_for(request) {
             request.set_mark(FIELD, mark);
         }
-        if request.unique.is_some_and(|it| !it.delay().is_zero()) && request.get(FIELD).is_some() {
+        if request.unique.is_some_and(|it| !it.delay().is_zero())
+            && request
+                .get(FIELD)
+                .is_some_and(|it| it.as_object().is_some())
+        {
             return Err(Error::invalid("it cannot be both ordered and debounced"));
         }
         Ok(())
+    }
+
+    fn admission(&self, options: &Options) -> Admission {
+        options
+            .order
+            .map_or(Admission::Needless, |_| Admission::BeforeItIsFetched)
     }
 
     fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
@@ -57,7 +69,7 @@ impl Capability for OrderedJobs {
             if let Some(order) = Turn::of(job) {
                 // The script that releases a job adds the time.
                 let unstamped = job.edit().remove(&["enqueued_at"]).finish();
-                rows.row(number, &[&&*order.key, &unstamped]);
+                rows.row(number, &[&&*order.key, &unstamped, &job.class()]);
             }
         }
         moves.bulk_step(&LUA, &[&"join_orders"], &rows);

@@ -2,13 +2,13 @@
 
 use crate::capabilities::unique::key_of;
 use crate::job::args;
-use crate::json::{Object, Raw, Value};
+use crate::json::{Error, Object, Raw, Value};
+use crate::parse;
 
 /// Which jobs run one at a time, in the order of their pushes, for [`Job::ordered`](crate::Job::ordered).
 ///
 /// Only a key's first job is in a queue, and its end releases the next. So the order holds across
-/// workers, retries, snoozes and crashes, while other keys run in parallel. Jobs that Ruby pushes
-/// are not ordered.
+/// workers, retries, snoozes and crashes, while other keys run in parallel.
 ///
 /// ```
 /// use stdq::{Job, Order};
@@ -58,17 +58,57 @@ impl Order {
         self
     }
 
-    /// What the payload carries, so that any worker can release the next job.
     pub(super) fn mark(self, class: &str, list: Raw) -> Value {
-        let mut key = self.name.unwrap_or(class).to_owned();
-        if let Some(value) = self.by.and_then(|path| args::at(list, path)) {
-            key.extend([":", &key_of(value)]);
-        }
-        let mut field = Object::default();
-        field.insert("key", key);
-        if self.stops_on_death {
-            field.insert("stops", true);
-        }
-        Value::Object(field)
+        mark(
+            self.name.unwrap_or(class),
+            self.by,
+            self.stops_on_death,
+            list,
+        )
     }
+}
+
+/// The mark for one job's own setting, which has the form of the config file's. It is `false` for none.
+pub(crate) fn mark_from_setting(setting: Raw, class: &str, list: Raw) -> Result<Value, Error> {
+    if !setting.is_object() {
+        return match parse::switch(&setting.as_word()) {
+            Some(true) => Ok(Order::all().mark(class, list)),
+            Some(false) => Ok(Value::Bool(false)),
+            None => Err(Error::expected(
+                "true, false, or an object with \"by\"",
+                setting,
+            )),
+        };
+    }
+    setting.only(&["by", "name", "on_death"])?;
+    let member = |name| setting.get(name).filter(|it| it.text() != "null");
+    let stops = match member("on_death").map(|it| (it.as_word(), it)) {
+        Some((word, _)) if word == "stop" => true,
+        Some((word, raw)) if word != "skip" => return Err(Error::expected("skip or stop", raw)),
+        _ => false,
+    };
+    let (name, by) = (
+        member("name").map(Raw::as_word),
+        member("by").map(Raw::as_word),
+    );
+    Ok(mark(
+        name.as_deref().unwrap_or(class),
+        by.as_deref(),
+        stops,
+        list,
+    ))
+}
+
+/// What the payload carries, so that any worker can release the next job.
+fn mark(name: &str, by: Option<&str>, stops_on_death: bool, list: Raw) -> Value {
+    let mut key = name.to_owned();
+    if let Some(value) = by.and_then(|path| args::at(list, path)) {
+        key.extend([":", &key_of(value)]);
+    }
+    let mut mark = Object::default();
+    mark.insert("key", key);
+    if stops_on_death {
+        mark.insert("stops", true);
+    }
+    Value::Object(mark)
 }

@@ -8,10 +8,10 @@ pub use status::{State, Status};
 
 use std::time::Duration;
 
-use super::{Acked, Capability, Fate, Start, Started};
+use super::{Acked, Admission, Capability, Fate, Start, Started};
 use crate::clock::{Moment, milliseconds};
 use crate::error::Result;
-use crate::job::{Entry, Payload, Progress};
+use crate::job::{Entry, Options, Payload, Progress};
 use crate::json::Raw;
 use crate::redis::{Reply, Word};
 use crate::store::{ADD, JOBS, Moves, Packed, Part, Store, keys, lua};
@@ -38,6 +38,12 @@ pub(super) struct KeptJobs;
 impl Capability for KeptJobs {
     fn field(&self) -> Option<&'static str> {
         Some(FIELD)
+    }
+
+    fn admission(&self, options: &Options) -> Admission {
+        options
+            .keep
+            .map_or(Admission::Needless, |_| Admission::BeforeItRuns)
     }
 
     fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
@@ -113,7 +119,8 @@ fn add_acked(rows: &mut Packed, ack: &Acked, span: Duration, moves: &Moves) {
         true => milliseconds(span),
         false => lifetime_until_the_end(span, due, moves.now),
     };
-    let ends_its_error = ack.fate == Fate::Succeeded && ack.job.has("error_class");
+    let ends_its_error =
+        ack.fate == Fate::Succeeded && error.is_none() && ack.job.has("error_class");
     let (key, ends_its_error) = (moves.keys.status(ack.job.jid()), u32::from(ends_its_error));
     rows.row(ack.number, &[&key, &lifetime, &ends_its_error])
         .list(&fields);
@@ -126,15 +133,6 @@ fn progress_fields(progress: &Progress) -> [&dyn Word; 4] {
 fn lifetime_until_the_end(span: Duration, due: Option<Moment>, now: Moment) -> u64 {
     let wait = due.unwrap_or(now) - now;
     milliseconds(wait.saturating_add(UNTIL_THE_END).saturating_add(span))
-}
-
-/// The job with the mark of a class that is kept, if it was pushed without.
-pub(crate) fn kept(job: Payload, span: Option<Duration>) -> Payload {
-    let Some(span) = span.filter(|_| !job.has(FIELD)) else {
-        return job;
-    };
-    let marked = job.edit().set(FIELD, &milliseconds(span)).finish();
-    Payload::parse(marked.into()).unwrap_or(job)
 }
 
 /// How long its status stays after its end, if it is kept.

@@ -14,11 +14,17 @@ local function open_status(job, class, milliseconds)
     {'state', state, 'class', class, 'queue', job.queue, 'due', job.due, 'order', job.order or ''})
 end
 
+-- A client that is not stdq's cannot hear that its job was a duplicate, so that job's status says of which.
+local function open_duplicate(job, milliseconds)
+  write_status(STATUS .. job.jid, milliseconds, {'state', 'duplicate', 'of', job.duplicate_of})
+end
+
 --   rows   the job's class, and how long its status lasts
 function steps.open_statuses(rows)
   for at = 1, #rows, 3 do
     local job = added[rows[at]]
     if job.is_replaceable or not job.duplicate_of then tolerate(open_status, job, rows[at + 1], rows[at + 2]) end
+    if job.old_payload and job.duplicate_of and job.duplicate_of ~= job.jid then tolerate(open_duplicate, job, rows[at + 2]) end
   end
 end
 
@@ -42,6 +48,8 @@ end
 
 -- The result is the fields from the state to the error's message.
 function steps.read_status(jid)
+  jid = call('HGET', STATUS .. jid, 'of') or jid
+  if has_expired(STATUS .. jid) then return end
   local fields = call('HMGET', STATUS .. jid, 'state', 'class', 'queue', 'done', 'total', 'result',
     'error_class', 'error_message', 'due', 'held', 'id', 'order')
   local state, due, held, id, order = fields[1], unpack(fields, 9)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::clock::Moment;
 use crate::error::Result;
 use crate::redis::Reply;
 use crate::store::Store;
@@ -21,6 +22,7 @@ pub struct LockStatus {
 impl Store {
     /// Locks have no index, so this walks the whole database, a little at a time.
     pub(crate) fn locks(&self, visit: &mut dyn FnMut(LockStatus) -> bool) -> Result<()> {
+        let now = self.read_clock()?;
         let prefix = self.keys.lock("");
         let escaped = prefix.chars().flat_map(|letter| ['\\', letter]);
         let pattern: String = escaped.chain(['*']).collect();
@@ -33,15 +35,19 @@ impl Store {
             let mut reads = self.reads();
             for key in &keys {
                 reads.add(&[&"GET", key]).add(&[&"PTTL", key]);
+                reads.add(&[&"ZSCORE", &self.keys.deadlines(), key]);
             }
             let mut replies = reads.send()?;
             for key in &keys {
+                let (value, ttl) = (replies.next(), Duration::from_millis(replies.count()));
+                let deadline = Moment::from_score(replies.next().text());
                 let lock = LockStatus {
                     name: key.strip_prefix(&prefix).unwrap_or_default().to_owned(),
-                    jid: owner_in(replies.next().text()).to_owned(),
-                    ttl: Duration::from_millis(replies.count()),
+                    jid: owner_in(value.text()).to_owned(),
+                    ttl: deadline.map_or(ttl, |deadline| deadline - now),
                 };
-                if !lock.jid.is_empty() && !visit(lock) {
+                let is_live = !lock.jid.is_empty() && deadline.is_none_or(|it| it > now);
+                if is_live && !visit(lock) {
                     return Ok(());
                 }
             }
@@ -63,6 +69,7 @@ impl Store {
             }
             moves.require_value(&key, value.text());
         }
+        moves.sorted_remove(&self.keys.deadlines(), &key);
         Ok(moves.delete_and_count(&key).apply_one()? == Reply::Integer(1))
     }
 }

@@ -12,18 +12,18 @@ pub(crate) use option::{Until, key_of};
 
 use std::time::Duration;
 
-use super::{Acked, Capability, Fate, Start, Started, results};
+use super::{Acked, Admission, Capability, Fate, Start, Started, batches, results};
 use crate::clock::{Moment, milliseconds};
 use crate::error::{Error, Result};
-use crate::job::{Entry, Payload, Request};
+use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Object;
-use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+use crate::store::{HORIZON, JOBS, Moves, Packed, Part, keys, lua};
 
 /// Its lock: the `key`, what it lasts `until`, and its `ttl` in milliseconds.
 pub(crate) const FIELD: &str = "stdq_unique";
 
 static LUA: Part = Part {
-    needs: &[&JOBS, &ADD],
+    needs: &[&JOBS, &HORIZON],
     source: lua!("steps.lua"),
 };
 static DEBOUNCE: Part = Part {
@@ -59,6 +59,12 @@ impl Capability for UniqueJobs {
         Ok(())
     }
 
+    fn admission(&self, options: &Options) -> Admission {
+        options
+            .unique
+            .map_or(Admission::Needless, |_| Admission::BeforeItRuns)
+    }
+
     fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
         let (mut locks, mut debounced) = (Packed::new(), Packed::new());
         for (number, Entry { payload: job, .. }) in (1..).zip(jobs) {
@@ -69,7 +75,8 @@ impl Capability for UniqueJobs {
             if lock.until == Until::Replaced {
                 debounced.row(number, &[&key, &ttl, &job.edit().remove(&["jid"]).finish()]);
             } else {
-                locks.row(number, &[&key, &ttl]);
+                // A batch cannot wait for a job that has left no lock.
+                locks.row(number, &[&key, &ttl, &u32::from(job.has(batches::FIELD))]);
             }
         }
         moves.bulk_step(&LUA, &[&"take_locks"], &locks);
@@ -87,9 +94,13 @@ impl Capability for UniqueJobs {
 
     fn started(&self, moves: &mut Moves, _held: &str, jobs: &[Started]) {
         let mut locks = Packed::new();
-        for (number, Started { job, .. }) in (1..).zip(jobs) {
+        for (number, Started { id, job, .. }) in (1..).zip(jobs) {
             if let Some(lock) = Lock::of(job).filter(|lock| lock.until == Until::Started) {
-                locks.row(number, &[&moves.keys.lock(&lock.name), &job.jid()]);
+                let key = moves.keys.lock(&lock.name);
+                locks.row(
+                    number,
+                    &[&key, &job.jid(), &id.queue, &trace_for(job, moves.now)],
+                );
             }
         }
         moves.bulk_step(&LUA, &[&"release_locks"], &locks);
@@ -107,7 +118,11 @@ impl Capability for UniqueJobs {
                     outlasting.row(ack.number, &[&key, &jid, &"ended"])
                 }
                 (Until::Ttl, _) => outlasting.row(ack.number, &[&key, &jid, &"failed"]),
-                _ => released.row(ack.number, &[&key, &jid]),
+                (Until::Done, Fate::Succeeded | Fate::Died) => {
+                    let trace = trace_for(ack.job, moves.now);
+                    released.row(ack.number, &[&key, &jid, &ack.queue, &trace])
+                }
+                _ => released.row(ack.number, &[&key, &jid, &"", &0]),
             };
         }
         moves.bulk_step(&LUA, &[&"release_locks"], &released);
@@ -129,6 +144,14 @@ impl Lock {
             until: mark.member("until").unwrap_or(Until::Done),
         })
     }
+}
+
+/// For how many seconds a job that has run leaves a trace, by which equal jobs that waited with it
+/// are known. They will be admitted after about as long as it waited itself.
+fn trace_for(job: &Payload, now: Moment) -> u64 {
+    let waited = job.own_time().map_or(Duration::ZERO, |time| now - time);
+    let span = waited.saturating_add(Duration::from_secs(600));
+    span.min(ttl_of(job).unwrap_or_default()).as_secs()
 }
 
 fn until_of(job: &Payload) -> Option<Until> {

@@ -18,7 +18,7 @@ const WHILE_NO_WORKER_PROMOTES: Duration = Duration::from_secs(86_400);
 /// They do when their arguments are equal as JSON values, in which the order of keys does not
 /// count and `1.0` is `1`, unless [`by`](Self::by) or
 /// [`Request::unique_key`](crate::Request::unique_key) says otherwise. The lock ends after `ttl`
-/// at the latest, counted from when the job is due. Jobs that Ruby pushes are not checked.
+/// at the latest, counted from when the job is due.
 ///
 /// ```
 /// use std::time::Duration;

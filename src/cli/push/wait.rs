@@ -53,6 +53,9 @@ pub(super) fn push_and_wait(
         .map_or(String::new(), |error| format!(": {error}"));
     match status.state {
         State::Succeeded if json => Ok(()),
+        State::Succeeded if !error.is_empty() => Err(failed(format!(
+            "the job {jid} succeeded, but left no result{error}"
+        ))),
         State::Succeeded => print(&format!(
             "{}\n",
             printable(&status.result.unwrap_or_default())

@@ -32,6 +32,24 @@ impl Entry {
             at: None,
         }
     }
+
+    /// Whether so many jobs, of so many bytes, are all that one call should add.
+    pub(crate) fn fill_a_call(jobs: usize, bytes: usize) -> bool {
+        jobs >= 1000 || bytes >= 1024 * 1024
+    }
+
+    pub(crate) fn in_calls(jobs: &[Self]) -> Vec<&[Self]> {
+        let (mut count, mut bytes) = (0, 0);
+        let ends_a_call = |job: &Self| {
+            (count, bytes) = (count + 1, bytes + job.payload.text().len());
+            let is_full = Self::fill_a_call(count, bytes);
+            if is_full {
+                (count, bytes) = (0, 0);
+            }
+            is_full
+        };
+        jobs.split_inclusive(ends_a_call).collect()
+    }
 }
 
 /// What the jobs of one push can share, to spare each a call to the system and some allocations.
@@ -86,7 +104,7 @@ impl Request {
         if self.get("jid").is_some() && !self.has_jid() {
             self.fields.insert("jid", random::id());
         }
-        let entry = self.mark(now).and_then(|at| {
+        let entry = self.mark(now, &|_| false).and_then(|at| {
             self.check(encoder.format)?;
             Ok(Entry {
                 payload: self.payload(encoder, now, at)?,
@@ -97,14 +115,21 @@ impl Request {
         entry.map_err(|error| self.refusal(error))
     }
 
-    /// Turns its options into marks. The result is when it is due, unless that is now.
-    fn mark(&mut self, now: Moment) -> Result<Option<Moment>> {
+    /// Turns its options into the marks that are not there yet. The result is when it is due, unless
+    /// that is now.
+    pub(super) fn mark(
+        &mut self,
+        now: Moment,
+        is_there: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Moment>> {
         let mut due = match self.due {
             Due::After(delay) => now + delay,
             Due::At(time) => time.max(now),
         };
         for capability in capabilities::ALL {
-            capability.mark(self, now, &mut due)?;
+            if !capability.field().is_some_and(is_there) {
+                capability.mark(self, now, &mut due)?;
+            }
         }
         Ok((due > now).then_some(due))
     }

@@ -7,19 +7,19 @@ pub(super) const SETTINGS: &[&str] = &[
     "unique",
     "unique_key",
     "keep",
+    "ordered",
     "batch",
     "active_job",
     "fields",
 ];
 
 /// They would do nothing in a payload.
-const CLASS_OPTIONS: &[&str] = &[
+pub(super) const CLASS_OPTIONS: &[&str] = &[
     "backoff",
     "hide_args",
     "limit",
     "max_snoozes",
     "memory_limit",
-    "ordered",
     "timeout",
 ];
 

@@ -1,5 +1,6 @@
 //! A job on its way to Redis.
 
+mod admit;
 mod declared;
 mod encode;
 mod members;
@@ -16,7 +17,7 @@ use super::args::list_text;
 use super::{Args, Options, Retry, field};
 use crate::capabilities::order::Order;
 use crate::capabilities::unique::Unique;
-use crate::capabilities::{batches, results};
+use crate::capabilities::{batches, expiry, results};
 use crate::clock::{Moment, milliseconds};
 use crate::json::{Object, Raw, ToJson, Value};
 
@@ -94,13 +95,8 @@ impl Request {
     /// Applies a job's defaults. Those that Ruby also reads go into the payload.
     pub(crate) fn defaults(mut self, options: &Options) -> Self {
         self.queue = options.queue.into();
-        self.expires_in = options.expires_in;
-        self.unique = options.unique;
-        self.order = options.order;
+        self = self.with_capabilities_of(options);
         self.has_defaults = true;
-        if let Some(span) = options.keep {
-            self = self.keep(span);
-        }
         if options.hides_args {
             self.fields.insert(field::HIDDEN, true);
         }
@@ -123,6 +119,16 @@ impl Request {
         }
         self.mark_class_defaults();
         self
+    }
+
+    fn with_capabilities_of(mut self, options: &Options) -> Self {
+        self.expires_in = options.expires_in;
+        self.unique = options.unique;
+        self.order = options.order;
+        match options.keep {
+            Some(span) => self.keep(span),
+            None => self,
+        }
     }
 
     /// Fills in what it leaves open from its class's options, unless it was made from those.
@@ -190,11 +196,11 @@ impl Request {
     }
 
     /// For a batch's callback, which is due at a time that nobody knows yet.
-    pub(crate) fn never_expiring(self) -> Self {
-        Self {
-            expires_in: None,
-            ..self
+    pub(crate) fn never_expiring(mut self) -> Self {
+        if self.expires_in.take().is_some() {
+            self.set_mark(expiry::FIELD, false);
         }
+        self
     }
 
     /// As [`Job::unique`](crate::Job::unique).

@@ -1,18 +1,19 @@
 //! A request as a JSON object: a line of a file of jobs, or a row of an outbox.
 
+use std::mem;
 use std::time::Duration;
 
 use super::{Due, Request, members};
 use crate::capabilities::unique::{self, Unique};
 use crate::capabilities::{batches, order};
 use crate::clock::{LONGEST_SPAN, Moment, SPAN_FORMS, parse_span};
-use crate::job::{Options, args, as_list, check_queue_name};
+use crate::job::{Options, args, as_list, check_queue_name, field};
 use crate::json::{Error, FromJson, Object, Raw, Style, ToJson, Value};
 use crate::parse::{self, SWITCH_FORMS};
 use crate::random;
 
 /// The member that holds what is no field of the payload, so that no name is taken from those.
-const SETTINGS: &str = "stdq";
+pub(super) const SETTINGS: &str = "stdq";
 /// Each is compared with all before it.
 const MAX_MEMBERS: usize = 1000;
 
@@ -121,7 +122,7 @@ impl Request {
         Ok(match name {
             "class" | "args" => self,
             // A job that was listed or exported has these, and they are not the new job's.
-            "enqueued_at" | "stdq_id" | unique::FIELD | batches::FIELD => self,
+            "enqueued_at" | field::ID | unique::FIELD | batches::FIELD => self,
             "queue" | "at" | "retry" | "retry_for" | "retry_queue" | "dead" | "tags" | SETTINGS
                 if value.text() == "null" =>
             {
@@ -150,7 +151,7 @@ impl Request {
         })
     }
 
-    fn with_settings(mut self, settings: Raw) -> Result<Self, Error> {
+    pub(super) fn with_settings(mut self, settings: Raw) -> Result<Self, Error> {
         if !settings.is_object() {
             return Err(Error::expected("an object", settings));
         }
@@ -175,7 +176,11 @@ impl Request {
             "expires_in" => self.expires_in(Span::from_json(value)?.0),
             "keep" => self.keep(Span::from_json(value)?.0),
             "unique" => {
-                self.unique = Unique::from_setting(value)?;
+                let chosen = Unique::from_setting(value)?;
+                // The mark keeps a worker from applying the class's option after all.
+                if mem::replace(&mut self.unique, chosen).is_some() && chosen.is_none() {
+                    self.set_mark(unique::FIELD, false);
+                }
                 if let Some(path) = present(value, "by") {
                     let found = args::at(self.raw_args(), &path.as_word());
                     let found =
@@ -185,6 +190,13 @@ impl Request {
                         .clone()
                         .unwrap_or_else(|| unique::key_of(found));
                     self.unique_key = Some(key);
+                }
+                self
+            }
+            "ordered" => {
+                let mark = order::mark_from_setting(value, &self.class, self.raw_args())?;
+                if self.order.take().is_some() || mark != Value::Bool(false) {
+                    self.set_mark(order::FIELD, mark);
                 }
                 self
             }

@@ -23,6 +23,10 @@ pub struct Stats {
     pub failed: u64,
     /// Jobs that were dropped for not starting by their deadline.
     pub expired: u64,
+    /// Jobs from other clients that were dropped as duplicates of unique jobs.
+    pub duplicates: u64,
+    /// Dead jobs that were deleted for the dead set's limits.
+    pub trimmed: u64,
     /// Jobs that were taken back from dead workers.
     pub recovered: u64,
     /// Jobs in all the queues.
@@ -82,6 +86,8 @@ impl Store {
         reads.add(&[&"GET", &self.keys.stat("processed")]);
         reads.add(&[&"GET", &self.keys.stat("failed")]);
         reads.add(&[&"GET", &self.keys.expired()]);
+        reads.add(&[&"GET", &self.keys.duplicates()]);
+        reads.add(&[&"GET", &self.keys.trimmed()]);
         reads.add(&[&"GET", &self.keys.recovered()]);
         let mut counters = reads.send()?;
         Ok(Stats {
@@ -89,6 +95,8 @@ impl Store {
             processed: counters.count(),
             failed: counters.count(),
             expired: counters.count(),
+            duplicates: counters.count(),
+            trimmed: counters.count(),
             recovered: counters.count(),
             enqueued: queues.iter().map(|queue| queue.size).sum(),
             held: count(Place::Held)?,

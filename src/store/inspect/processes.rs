@@ -200,8 +200,12 @@ impl Store {
 impl Moves<'_> {
     pub(super) fn signal(&mut self, worker: &str, order: &str) -> &mut Self {
         let key = self.keys.signals(worker);
+        // A stdq worker's orders go with its lease, so that Redis cannot evict one.
         self.list_push(&key, Side::Left, &[order])
-            .expire(&key, Duration::from_secs(60))
+            .optional(&mut |moves| {
+                moves.step(&[&"lacks", &"ZSCORE", &moves.keys.leases(), &worker]);
+                moves.expire(&key, Duration::from_secs(60));
+            })
     }
 }
 

@@ -18,6 +18,12 @@ local function enqueue(queue, payloads)
   for _, payload in ipairs(payloads) do call('ZADD', SCHEDULE, now_text(), payload) end
 end
 
+-- Asking first leaves no denial in the server's log.
+local function is_allowed(...)
+  local is_known, answer = pcall(redis.acl_check_cmd, ...)
+  return not is_known or answer
+end
+
 local function append(lists, name, item)
   local list = lists[name]
   if list then list[#list + 1] = item else lists[name] = {item} end
@@ -28,6 +34,11 @@ end
 --   is_placed      if the job is not to be added to its queue or the schedule
 -- and may leave functions in `once_placed`, for what must not be written unless the jobs are.
 local added, once_placed
+
+-- Whether a job that is being admitted had the mark with this JSON name before, and so has been through that step.
+local function had_mark(job, name)
+  return job.old_payload and job.old_payload:find(name, 1, true)
+end
 
 --   rows   the queue, when the job is due or '', its jid, and its payload
 function steps.begin_adding(rows)
@@ -49,6 +60,9 @@ function steps.place_added()
   for queue, payloads in pairs(queued) do add_to_queue(queue, payloads) end
   call_over('ZADD', SCHEDULE, scheduled)
   for _, finish in ipairs(once_placed) do finish() end
+  added.are_placed = true
+  -- There may be no worker of stdq's to do it. A producer's ACL need not allow it.
+  if next(new_deadlines) and is_allowed('ZRANGE', DEADLINES, '0', '0') then tolerate(sweep, math.min(2 * #added, 500)) end
 end
 
 -- Ends the move with the number of each added job that was a duplicate, and the other job's jid.

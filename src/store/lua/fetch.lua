@@ -1,5 +1,5 @@
 -- The fetch, which is a sync's last work.
-local MAX_PAYLOAD = 16 * 1024 * 1024
+local NO_SCREENS = {}
 local DIGITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 
 local function is_paused(queue)
@@ -38,6 +38,11 @@ function steps.begin_sync(held, paused, starts, chunk, ...)
   end
 end
 
+-- Has the fetch stop at a job of this queue that may need admission.
+function steps.screen(name, screens)
+  worker.queues[name].screens = screens
+end
+
 -- Picks a queue by weight, for a point from 0 to 1. It also returns where in that queue's share
 -- the point fell, with which to pick again if the queue turns out to be empty.
 local function draw(open, total_weight, point)
@@ -69,11 +74,17 @@ end
 -- Takes up to `most` of the jobs that were read, and returns how many.
 local function take_queued(queue, from_left, number, most, taken)
   local chunk, at, step = queue.chunk, queue.next, from_left and 1 or -1
+  -- Only Sidekiq's jobs, which run from the right, are admitted.
+  local screens = not from_left and (queue.screens or NO_SCREENS)
   local fields, suffix, bytes = queue.fields, ':' .. queue.name, bytes_moved
   local size, count, first, tens = #fields, #taken + 1, number, nil
   taken[count] = queue.index
   repeat
     local payload = chunk[at]
+    if screens and may_need_admission(payload, screens) then
+      worker.to_admit = queue.index
+      break
+    end
     -- Printing a number is slow, so only every tenth is printed.
     local digit = number % 10
     if digit == 0 or not tens then tens = number < 10 and '' or string.format('%d', number / 10) end
@@ -91,8 +102,9 @@ end
 --   draws    how many jobs the worker has asked for before
 --   wanted   how many to take. Waiting jobs can go beyond that, as far as they can start at once
 --   front    'left' or 'right': the end of a list that runs first
---   result   the jobs; the indexes of the queues that ran out; of those that are not lists; and of
---            the one at whose waiting jobs it stopped for lack of a thread, if any.
+--   result   the jobs; the indexes of the queues that ran out; of those that are not lists; of the one
+--            at whose waiting jobs it stopped for lack of a thread, if any; and of the one whose next
+--            job may need admission.
 --            Each run of jobs comes after its queue's index, or after a pair of that and the line
 --            whose slots they have. An oversized payload is ''.
 function steps.fetch(number, draws, wanted, front, prefix)
@@ -102,7 +114,7 @@ function steps.fetch(number, draws, wanted, front, prefix)
   for i, queue in ipairs(worker.in_order) do open[i], total_weight = queue, total_weight + queue.weight end
 
   local taken, empty, broken, point = {}, {}, {}, nth_point(draws)
-  while open[1] and has_bytes_left() do
+  while open[1] and has_bytes_left() and not worker.to_admit do
     local position, rest, most = 1, 0, math.huge
     if total_weight > 0 and open[2] then
       position, rest = draw(open, total_weight, point)
@@ -135,7 +147,8 @@ function steps.fetch(number, draws, wanted, front, prefix)
     if count > 0 then
       call('HSET', worker.held, unpack(queue.fields))
       call('LTRIM', prefix .. queue.name, from_left and count or 0, from_left and -1 or -1 - count)
+      count_departures(queue.name, count)
     end
   end
-  return {taken, empty, broken, worker.stopped_at}
+  return {taken, empty, broken, worker.stopped_at or false, worker.to_admit}
 end

@@ -50,10 +50,6 @@ local function call_over(command, key, words)
   for first = 1, #words, 1000 do call(command, key, unpack(words, first, math.min(first + 999, #words))) end
 end
 
-local function expire_at(key, time)
-  call('PEXPIREAT', key, string.format('%d', math.ceil(time * 1000)))
-end
-
 local function run_steps(list)
   for i = 1, #list do
     local words = list[i]

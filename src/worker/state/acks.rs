@@ -1,12 +1,14 @@
 //! Acks that Redis has yet to record.
 
-use std::time::Instant;
+use std::mem;
+use std::time::{Duration, Instant};
 
 use crate::store::{Ack, HeldId, MAX_BYTES};
 
 /// The most acks in one sync, and how many of them may need more than a job's deletion.
 const MAX_ACKS: usize = 1000;
 const MAX_COSTLY_ACKS: usize = 256;
+const WHILE_REDIS_IS_FULL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(in crate::worker) struct Acks {
@@ -16,6 +18,9 @@ pub(in crate::worker) struct Acks {
     /// When the first job started that Redis has yet to hear of.
     first_start: Option<Instant>,
     frees_slots: bool,
+    /// Those that found Redis full, and when they are tried again.
+    aside: Vec<Ack>,
+    next_try: Option<Instant>,
 }
 
 impl Acks {
@@ -23,6 +28,24 @@ impl Acks {
         self.since.get_or_insert(now);
         self.frees_slots |= ack.slots.any_to_free();
         self.pending.push(ack);
+    }
+
+    pub(in crate::worker) fn put_aside(&mut self, acks: &mut Vec<Ack>, now: Instant) {
+        if !acks.is_empty() {
+            self.next_try.get_or_insert(now + WHILE_REDIS_IS_FULL);
+            self.aside.append(acks);
+        }
+    }
+
+    pub(super) fn next_try(&self) -> Option<Instant> {
+        self.next_try
+    }
+
+    pub(super) fn try_again(&mut self, now: Instant) {
+        self.next_try = None;
+        for ack in mem::take(&mut self.aside) {
+            self.add(ack, now);
+        }
     }
 
     pub(super) fn add_start(&mut self, now: Instant) {
@@ -64,7 +87,7 @@ impl Acks {
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = &HeldId> {
-        self.pending.iter().map(|ack| &ack.id)
+        self.pending.iter().chain(&self.aside).map(|ack| &ack.id)
     }
 }
 

@@ -203,6 +203,13 @@ impl WorkerState {
         self.requeue_stale_in_order(now);
         self.queues.wake_waiting_if_due(now);
         self.buffers.free_if_due(now);
+        if self
+            .acks
+            .next_try()
+            .is_some_and(|time| time <= now || self.mode == Mode::Stopping)
+        {
+            self.acks.try_again(now);
+        }
         self.throttle.raise_if_due(now);
         self.jobs.reopen_seats_if_due(now);
         self.jobs.allow(self.throttle.threads());
@@ -222,6 +229,7 @@ impl WorkerState {
             self.queues.next_look(),
             self.throttle.next_raise(),
             self.buffers.kept_until(),
+            self.acks.next_try(),
         ]
         .into_iter()
         .flatten()
@@ -233,6 +241,7 @@ impl WorkerState {
         self.jobs.busy() == 0
             && !self.jobs.has_unstarted()
             && self.acks.is_empty()
+            && self.acks.next_try().is_none()
             && self.link.is_idle()
     }
 

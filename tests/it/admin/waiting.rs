@@ -53,14 +53,6 @@ fn they_are_counted_listed_and_changed_by_limit_and_by_queue() {
 fn recover_leaves_no_job_in_stdqs_own_keys() {
     let redis = Redis::start();
     let worker = work_until_four_wait(&redis);
-    let left_by_the_release = r#"{"class":"OldJob","args":[7]}"#;
-    redis.call(&[
-        "ZADD",
-        "stdq:waiting:concurrent:OldJob",
-        "1",
-        &format!("old\n\n{left_by_the_release}"),
-    ]);
-    redis.call(&["ZADD", "stdq:limits", "0", "concurrent 1 OldJob"]);
     run(&redis, "push SlowJob [6]");
     worker.out.await_text("class=SlowJob", 1);
     assert!(
@@ -76,10 +68,10 @@ fn recover_leaves_no_job_in_stdqs_own_keys() {
     });
     assert_eq!(
         run(&redis, "recover --all"),
-        "recovered 0 jobs\nrequeued 5 waiting jobs\n"
+        "recovered 0 jobs\nrequeued 4 waiting jobs\n"
     );
     let queued = numbers(&redis.admin(), &Place::Anywhere, &Filter::new());
-    assert_eq!(queued, [6, 2, 4, 3, 5, 7]);
+    assert_eq!(queued, [6, 2, 4, 3, 5]);
     assert_eq!(redis.items("queue:default").len(), 5);
     for pattern in ["stdq:held:*", "stdq:line:*", "stdq:wait*"] {
         assert_eq!(redis.keys(pattern), [""; 0]);

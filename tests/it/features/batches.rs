@@ -44,7 +44,7 @@ fn both_callbacks_follow_the_last_member() {
         ["member", "all complete", "all success"]
     );
     assert_eq!(progress(&redis, &id), [2500, 0, 0]);
-    assert!((1..=86_400).contains(&redis.number(&["TTL", &format!("stdq:batch:{id}")])));
+    assert!((1..=86_400).contains(&redis.seconds_left(&format!("stdq:batch:{id}"))));
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_death_completes_a_batch_and_a_later_success_of_that_job_makes_it_succeed() 
         redis
             .keys("stdq:batch:*")
             .iter()
-            .all(|key| redis.number(&["TTL", key]) > 0)
+            .all(|key| redis.seconds_left(key) > 0)
     );
 
     redis.call(&[

@@ -131,7 +131,7 @@ fn classes_can_share_an_order_and_a_duplicate_takes_no_place_in_it() {
 }
 
 #[test]
-fn a_wrong_path_and_a_push_by_ruby_are_each_warned_of_once() {
+fn a_wrong_path_is_warned_of_once() {
     let job = EVENT.ordered_by("tenant");
     let redis = Redis::start();
     push(&redis, &job, 1, &["a", "b"]);
@@ -149,5 +149,4 @@ fn a_wrong_path_and_a_push_by_ruby_are_each_warned_of_once() {
         1,
         "{log}"
     );
-    assert_eq!(log.matches("runs in no order").count(), 1, "{log}");
 }

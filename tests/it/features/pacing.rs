@@ -20,7 +20,7 @@ fn a_lock_until_its_ttl_outlasts_the_job_and_holds_up_no_later_batch() {
     assert!(second[0].is_duplicate());
     assert_eq!(second[0].jid(), first.jid());
     assert_eq!(redis.number(&["LLEN", "queue:done"]), 1);
-    assert!(redis.number(&["TTL", "stdq:unique:ProbeJob:[\"a\"]"]) > 0);
+    assert!(redis.seconds_left("stdq:unique:ProbeJob:[\"a\"]") > 0);
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn a_result_stays_for_as_long_as_the_job_is_kept() {
         (State::Succeeded, Some(json!(42)))
     );
     assert_eq!((&*ended.class, &*ended.queue), ("DoubleJob", "default"));
-    assert!((3500..=3600).contains(&redis.number(&["TTL", &format!("stdq:job:{jid}")])));
+    assert!((3500..=3600).contains(&redis.seconds_left(&format!("stdq:job:{jid}"))));
 }
 
 #[test]

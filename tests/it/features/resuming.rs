@@ -47,7 +47,10 @@ fn the_deadline_counts_from_when_the_job_is_due_and_ends_with_its_start() {
     assert!(deadline > SystemTime::now() + HOUR);
     redis.make_due("schedule");
     redis.drain(probe.handlers(&PROBE));
-    assert!(redis.jobs("retry")[0]["stdq_expires_at"].is_null());
+    assert_eq!(
+        redis.jobs("retry")[0]["stdq_expires_at"],
+        stdq::json!(false)
+    );
 }
 
 #[test]
@@ -114,7 +117,7 @@ fn a_job_that_has_started_does_not_expire_after_a_shutdown_or_a_crash() {
             |held| redis.texts(&["HVALS", &held]),
         );
         assert!(
-            left.len() == 1 && !left[0].contains("expires"),
+            left.len() == 1 && left[0].contains(r#""stdq_expires_at":false"#),
             "{signal}: {left:?}"
         );
     }

@@ -128,7 +128,7 @@ fn a_lock_ends_after_its_ttl_counted_from_when_the_job_is_due() {
             .unwrap()
             .is_duplicate()
     });
-    assert!(redis.number(&["TTL", "stdq:unique:Job:[]"]) > 3000);
+    assert!(redis.seconds_left("stdq:unique:Job:[]") > 3000);
 }
 
 #[test]

@@ -255,9 +255,10 @@ impl Shared {
         }
     }
 
-    /// The rule sees each word of a script's packed moves on a line of its own.
+    /// The rule sees the start of a request, with each word of a script's packed
+    /// moves on a line of its own.
     fn judge(&self, request: &[u8]) -> Option<Fault> {
-        let (mut text, mut rest) = (Vec::new(), request);
+        let (mut text, mut rest) = (Vec::new(), &request[..request.len().min(100_000)]);
         while let [byte, after @ ..] = rest {
             let is_header = matches!(byte, 0xce | 0xdb | 0xdd) && after.first() == Some(&0);
             text.extend_from_slice(if is_header { b"\r\n" } else { &rest[..1] });

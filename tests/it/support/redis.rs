@@ -240,6 +240,13 @@ impl Redis {
         keys
     }
 
+    /// Until a key's deadline.
+    pub fn seconds_left(&self, key: &str) -> i64 {
+        let deadline = self.call(&["ZSCORE", "stdq:deadlines", key]);
+        let deadline: f64 = deadline.as_str().unwrap().parse().unwrap();
+        deadline as i64 - self.texts(&["TIME"])[0].parse::<i64>().unwrap()
+    }
+
     /// Makes every job in a sorted set due now.
     pub fn make_due(&self, key: &str) {
         self.call(&["ZUNIONSTORE", key, "1", key, "WEIGHTS", "0"]);

@@ -25,6 +25,7 @@ const DECLARABLE: &[&str] = &[
 
 /// Puts what the app's classes declare beneath the config file's `jobs`.
 pub(super) fn adopt(call: &mut Call, app: &AppSettings) -> Result<()> {
+    call.app.is_loaded = true;
     call.app.classes.clear();
     for class in Node::parse("sidekiq_options", app.classes.clone().leak())?.members()? {
         let checked = class.only(DECLARABLE).and_then(jobs::check_class);

@@ -90,7 +90,7 @@ fn a_paused_queue_holds_up_the_key_of_its_job_and_no_other() {
     let (worker, _) = redis.worker(probe.handlers(&STEP));
     let worker = worker.queue("paused").queue("default").start().unwrap();
     redis.await_jobs("queue:paused", 1);
-    push(&redis, PROBE.with("free".into()));
+    push(&redis, PROBE.ordered_by("0").with("free".into()));
     assert_eq!(probe.await_started(2), ["a", "free"]);
 
     redis.admin().resume("paused").unwrap();

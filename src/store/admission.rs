@@ -1,0 +1,138 @@
+//! Admission: a job that lacks the marks of its options passes once through the capabilities'
+//! `pushed` hooks, where it stands in its queue. `lua/admission.lua` is its other half.
+
+use super::fetch::SCREEN;
+use super::push::{HORIZON, why_refused};
+use super::{Holder, Moves, Packed, Part, Store, keys, lua};
+use crate::capabilities;
+use crate::error::{Error, Result};
+use crate::job::{Entry, Payload, Place};
+use crate::redis::{Connection, Reply, Word};
+
+/// How far into a queue one admission looks.
+const MAX_JOBS: usize = 512;
+
+static ADMISSION: Part = Part {
+    needs: &[&SCREEN, &HORIZON],
+    source: lua!("lua/admission.lua"),
+};
+
+keys! {
+    /// Counter of the jobs that admission dropped as duplicates.
+    duplicates() = own "stat:duplicates";
+}
+
+/// A job that the screen has picked.
+pub(crate) struct Picked {
+    /// From the front of its queue, which is 1.
+    place: usize,
+    pub bytes: Vec<u8>,
+}
+
+/// What a worker has decided on such a job.
+pub(crate) enum Decision {
+    Admit(Entry),
+    /// It needs nothing. This payload gets past the screen.
+    Pass(String),
+    Bury(Payload),
+    /// For what is no job.
+    BuryAsItIs,
+}
+
+pub(crate) enum Admission {
+    /// For each job that was admitted, the jid of the one that it duplicates, if any.
+    Written(Vec<Option<String>>),
+    /// The queue's front has changed since it was read, so nothing was written.
+    Overtaken,
+    /// Nothing was written, because of one of the jobs.
+    Refused(Error),
+}
+
+impl Store {
+    /// `None` while another worker is at it.
+    pub(crate) fn read_unadmitted(
+        &self,
+        connection: &mut Connection,
+        holder: &Holder,
+        queue: &str,
+        screens: &[&str],
+    ) -> Result<Option<Vec<Picked>>> {
+        let mut look = self.moves();
+        let head: [&dyn Word; 4] = [&"read_unadmitted", &queue, &holder.identity, &MAX_JOBS];
+        look.using(&ADMISSION).step_with_list(&head, screens);
+        let answer = look.answer(|reply| reply);
+        let found = look.send(connection)?.take(answer)?;
+        let picked = |(place, payload): (Reply, Reply)| Picked {
+            place: place.integer() as usize,
+            bytes: payload.into_bytes(),
+        };
+        Ok((found != Reply::Integer(0)).then(|| found.into_pairs().map(picked).collect()))
+    }
+
+    /// Carries out all of the decisions or none.
+    pub(crate) fn admit(
+        &self,
+        connection: &mut Connection,
+        holder: &Holder,
+        queue: &str,
+        jobs: &[(Picked, Decision)],
+    ) -> Result<Admission> {
+        let (mut rows, mut links, mut admitted) = (Packed::new(), Packed::new(), Vec::new());
+        for (row, (job, decision)) in (1..).zip(jobs) {
+            let replacement = match decision {
+                Decision::Pass(payload) => payload,
+                _ => "",
+            };
+            rows.row(job.place, &[&job.bytes, &replacement]);
+            if let Decision::Admit(entry) = decision {
+                admitted.push(entry.clone());
+                links.row(admitted.len(), &[]).row(row, &[]);
+            }
+        }
+
+        let mut moves = self.moves_by(holder);
+        moves.precondition();
+        moves.bulk_step(&ADMISSION, &[&"begin_admission", &queue], &rows);
+        moves.expect_places(&admitted);
+        for capability in capabilities::ALL {
+            capability.check_push(&mut moves, &admitted);
+        }
+        let refusal = moves.answer(|reply| reply);
+        moves.add_admitted(&admitted, &links).bury_refused(jobs);
+        moves.step(&[&"end_admission"]);
+        let duplicates = moves.duplicates_among(&admitted);
+
+        let mut answers = moves.send(connection)?;
+        Ok(match answers.take(refusal) {
+            Ok(Reply::Nil) => Admission::Written(duplicates.originals(&mut answers)?),
+            Ok(Reply::Integer(2)) => Admission::Overtaken,
+            Ok(refusal) => Admission::Refused(why_refused(&refusal)),
+            Err(error) => Admission::Refused(error),
+        })
+    }
+}
+
+impl Moves<'_> {
+    fn add_admitted(&mut self, jobs: &[Entry], links: &Packed) -> &mut Self {
+        if !jobs.is_empty() {
+            self.begin_adding(jobs)
+                .bulk_step(&ADMISSION, &[&"link_admitted"], links);
+            for capability in capabilities::ALL {
+                capability.pushed(self, jobs);
+            }
+            self.step(&[&"keep_places"]).step(&[&"place_added"]);
+        }
+        self
+    }
+
+    fn bury_refused(&mut self, jobs: &[(Picked, Decision)]) -> &mut Self {
+        for (job, decision) in jobs {
+            match decision {
+                Decision::Bury(dead) => self.place(Place::Dead, dead.text()).died_unrun(&job.bytes),
+                Decision::BuryAsItIs => self.bury(&job.bytes),
+                Decision::Admit(_) | Decision::Pass(_) => self,
+            };
+        }
+        self
+    }
+}

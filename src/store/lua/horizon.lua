@@ -1,0 +1,38 @@
+-- Reading and setting the horizon that backlog.lua describes.
+local function digest_at(queue, index)
+  local payload = call('LINDEX', NAMESPACE .. 'queue:' .. queue, index)
+  -- Jobs without a jid may be equal, and so prove nothing.
+  return payload and payload:find('"jid"', 1, true) and redis.sha1hex(payload)
+end
+
+-- It starts from the time, so that no position of an earlier count can come again.
+local function keep_counting(queue)
+  if call('HEXISTS', BACKLOG .. queue, 'passed') == 0 then
+    call('HSET', BACKLOG .. queue, 'passed', string.format('%d', now() * 1e6))
+  end
+  expire_at(BACKLOG .. queue, now() + 30 * 86400)
+end
+
+-- How many jobs have left, or nil if the queue is not counted. If the count has gone wrong, every
+-- job is put beyond the horizon.
+local function count_passed(queue)
+  local passed, horizon, digest = unpack(call('HMGET', BACKLOG .. queue, 'passed', 'horizon', 'digest'))
+  local ahead = passed and horizon and horizon - passed or 0
+  if ahead > 0 and digest_at(queue, -ahead) ~= digest then
+    passed = horizon
+    call('HSET', BACKLOG .. queue, 'passed', passed)
+  end
+  return passed and tonumber(passed)
+end
+
+-- The position of the queue's last job, as text; or false if it has none that can be told again.
+local horizons = {}
+local function horizon_of(queue)
+  if horizons[queue] == nil then
+    local passed = count_passed(queue)
+    local digest = passed and digest_at(queue, 0)
+    horizons[queue] = digest and string.format('%d', passed + call('LLEN', NAMESPACE .. 'queue:' .. queue)) or false
+    if digest then call('HSET', BACKLOG .. queue, 'horizon', horizons[queue], 'digest', digest) end
+  end
+  return horizons[queue]
+end

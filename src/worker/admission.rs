@@ -1,0 +1,179 @@
+//! Applying a job's options when its client has not. The fetch stops at such a job, and the thread
+//! that synced then admits the jobs at the front of that queue.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use super::Shared;
+use crate::capabilities;
+use crate::error::{Error, Result};
+use crate::handler::{ANY_CLASS, Registry};
+use crate::job::Payload;
+use crate::log::{LogLevel, Subject};
+use crate::redis::Connection;
+use crate::store::{Admission, Decision, Picked, Screen};
+use crate::sync::lock;
+
+/// A handler for `"*"` can meet any number of classes. Each screen costs Redis a search of each job.
+const MAX_SCREENS: usize = 64;
+const AFTER_AN_ERROR: Duration = Duration::from_millis(50);
+const WHILE_ANOTHER_ADMITS: Duration = Duration::from_millis(2);
+
+pub(super) struct Admitter {
+    screens: Mutex<Arc<[Screen]>>,
+    /// Held while a thread admits.
+    turn: Mutex<()>,
+    rounds: AtomicU64,
+}
+
+impl Admitter {
+    /// A class is screened only once one of its jobs has come without a mark, and only in that
+    /// queue, unless fetching even one such job would do harm.
+    pub(super) fn new(registry: &Registry) -> Self {
+        let mut screens = Vec::new();
+        for handler in &registry.handlers {
+            let class = Some(handler.class).filter(|class| *class != ANY_CLASS);
+            let marks = capabilities::marks_needed(
+                &handler.options,
+                capabilities::Admission::BeforeItIsFetched,
+            );
+            screens.extend(marks.map(|mark| Screen::new(None, class, mark)));
+        }
+        Self {
+            screens: Mutex::new(screens.into()),
+            turn: Mutex::default(),
+            rounds: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn screens(&self) -> Arc<[Screen]> {
+        lock(&self.screens).clone()
+    }
+
+    pub(super) fn screen(&self, queue: &Arc<str>, class: &str, mark: &str) {
+        let mut screens = lock(&self.screens);
+        let class = Some(class).filter(|_| screens.len() < MAX_SCREENS);
+        let screen = Screen::new(Some(queue.clone()), class, mark);
+        if !screens.contains(&screen) {
+            *screens = screens.iter().cloned().chain([screen]).collect();
+        }
+    }
+
+    /// It changes with each admission.
+    pub(super) fn round(&self) -> u64 {
+        self.rounds.load(Relaxed)
+    }
+}
+
+impl Shared {
+    /// `round` is from before the fetch that stopped. If another thread has admitted since, the next
+    /// fetch will get further.
+    pub(super) fn admit(&self, connection: &mut Connection, queue: &str, round: u64) {
+        let _turn = lock(&self.admitter.turn);
+        if self.admitter.round() != round {
+            return;
+        }
+        if let Err(error) = self.admit_front(connection, queue) {
+            let error = error.within(&format_args!("cannot admit the jobs of {queue}"));
+            self.outage_log.report(&self.log, &error);
+            thread::sleep(AFTER_AN_ERROR);
+        }
+        self.admitter.rounds.fetch_add(1, Relaxed);
+    }
+
+    fn admit_front(&self, connection: &mut Connection, queue: &str) -> Result<()> {
+        let (store, screens) = (self.store(), self.admitter.screens());
+        let screens = Screen::words_for(&screens, queue);
+        let Some(picked) = store.read_unadmitted(connection, &self.holder, queue, &screens)? else {
+            thread::sleep(WHILE_ANOTHER_ADMITS);
+            return Ok(());
+        };
+        let decide = |job: Picked| {
+            let decision = self.decide(&job, queue, None);
+            (job, decision)
+        };
+        let mut jobs = Vec::from_iter(picked.into_iter().map(decide));
+        while !jobs.is_empty() {
+            match store.admit(connection, &self.holder, queue, &jobs)? {
+                Admission::Written(originals) => {
+                    self.log_admission(&jobs, originals, queue);
+                    break;
+                }
+                Admission::Overtaken => break,
+                // The jobs before the one that is to blame go on without it.
+                Admission::Refused(_) if jobs.len() > 1 => jobs.truncate(jobs.len() / 2),
+                Admission::Refused(cause) if matches!(jobs[0].1, Decision::Admit(_)) => {
+                    jobs[0].1 = self.decide(&jobs[0].0, queue, Some(cause));
+                }
+                Admission::Refused(cause) => return Err(cause),
+            }
+        }
+        Ok(())
+    }
+
+    fn decide(&self, picked: &Picked, queue: &str, refusal: Option<Error>) -> Decision {
+        let Ok(job) = Payload::parse(picked.bytes.clone()) else {
+            return Decision::BuryAsItIs;
+        };
+        let mut options = *self.registry.options(job.class());
+        // What only a class can set is the business of the worker that runs it.
+        if !self.registry.runs(job.class()) {
+            options.declared = Some("{}");
+        }
+        // A job with a field from a later version is left whole for a worker of that version.
+        if !job.needs_admission(&options) || job.unknown_field().is_some() {
+            return Decision::Pass(job.past_the_screen());
+        }
+        let (job, now) = (job.identified(), self.store().clock.now());
+        match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {
+            Ok(entry) => Decision::Admit(entry),
+            Err(cause) => job
+                .refused(queue, &cause, now)
+                .map_or(Decision::BuryAsItIs, Decision::Bury),
+        }
+    }
+
+    fn log_admission(
+        &self,
+        jobs: &[(Picked, Decision)],
+        originals: Vec<Option<String>>,
+        queue: &str,
+    ) {
+        let say = |level, job: &Payload, what: &str, detail: &dyn Display| {
+            let subject = Some(Subject::job(job.class(), job.jid()));
+            self.log
+                .line(level, subject, format_args!("{what}{detail}"));
+        };
+        let mut originals = originals.into_iter();
+        for (_, decision) in jobs {
+            match decision {
+                Decision::Admit(job) => {
+                    if let Some(jid) = originals.next().flatten() {
+                        say(
+                            LogLevel::Info,
+                            &job.payload,
+                            "dropped as a duplicate of ",
+                            &jid,
+                        );
+                    }
+                }
+                Decision::Bury(job) => {
+                    let cause = job.string("error_message").unwrap_or_default();
+                    say(
+                        LogLevel::Warn,
+                        job,
+                        "fail, dead: its options are wrong: ",
+                        &cause,
+                    );
+                }
+                Decision::BuryAsItIs => self.log.warn(format_args!(
+                    "a payload in {queue} goes to the dead set as it is: it is no job"
+                )),
+                Decision::Pass(_) => {}
+            }
+        }
+    }
+}
