@@ -89,11 +89,11 @@ module Stdq
     # The start-up hooks have run, and the launcher is about to.
     def launching(launcher)
       launcher.poller.define_singleton_method(:start) {} unless promotes? && @options["scheduler"]
-      Patches.at_launch(fetchers.values)
       fetchers.each_value { |fetcher| Fetchers.check(fetcher) }
       capsules.each do |name, (threads, weights)|
         @desk.add_capsule(name, threads, weights, is_plain: Fetchers.plain?(fetchers[name]), is_only: capsules.one?)
       end
+      Patches.at_launch(fetchers.values)
       yield
       @channel.answers.puts("started #{JSON.generate(settings)}")
       Thread.new { listen }.tap { |thread| thread.name = "stdq.input" }.abort_on_exception = true

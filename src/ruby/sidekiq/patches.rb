@@ -22,7 +22,6 @@ module Stdq
         Sidekiq::Launcher.prepend(Launcher)
         Sidekiq::Manager.prepend(Manager)
         Sidekiq::Processor.prepend(Processor)
-        Sidekiq::Processor.prepend(Milliseconds) if App.since?("8")
         Sidekiq::Client.prepend(FollowUps)
         Sidekiq::JobRetry.prepend(Retries)
         Sidekiq::Job::InterruptHandler.prepend(Interruptions) if defined?(Sidekiq::Job::InterruptHandler)
@@ -35,6 +34,7 @@ module Stdq
       def at_launch(fetchers)
         Sidekiq.redis { |connection| connection.class.prepend(Connection) }
         fetchers.each { |fetcher| fetcher.singleton_class.prepend(Fetcher) }
+        fetchers.select { |fetcher| Fetchers.plain?(fetcher) }.each { |fetcher| fetcher.extend(PlainFetcher) }
         return unless App.since?("7")
 
         # The worker writes each class's metrics.
@@ -51,7 +51,7 @@ module Stdq
           Sidekiq::Manager => %i[quiet],
           Sidekiq::Processor => %i[run process_one handle_fetch_exception process dispatch execute_job],
           Sidekiq::Client => %i[raw_push],
-          Sidekiq::JobRetry => [:global, :local, :redis, :delay_for, :send_to_morgue, :retries_exhausted, retry_step]
+          Sidekiq::JobRetry => [:local, :redis, :delay_for, :send_to_morgue, :retries_exhausted, retry_step]
         }.each { |owner, names| Stdq.require_methods("Sidekiq #{Sidekiq::VERSION}", owner, *names) }
       end
 
@@ -114,6 +114,7 @@ module Stdq
 
       def run
         @stdq_hand = Hand.new(respond_to?(:capsule) ? capsule.name : "default")
+        @stdq_has_milliseconds = App.since?("8")
         Thread.handle_interrupt(GUARDED) { super }
       ensure
         # Sidekiq would go on with one thread fewer, and the worker with a seat that nobody serves.
@@ -145,27 +146,22 @@ module Stdq
       def dispatch(payload, queue, text)
         run = @stdq_hand.run
         run.payload = payload
+        stdq_use_milliseconds(payload) if payload["enqueued_at"].is_a?(Float) && @stdq_has_milliseconds
         super
         run.is_acknowledged = true
-      rescue Sidekiq::JobRetry::Handled
+      rescue Sidekiq::JobRetry::Handled => handled
+        run.error ||= handled.cause unless handled.is_a?(Sidekiq::JobRetry::Skip)
         run.is_acknowledged = true
         raise
       end
 
+      # Sidekiq 8 writes times so, and gems count on that whoever pushed the job.
+      def stdq_use_milliseconds(payload)
+        %w[enqueued_at created_at].each { |name| payload[name] = (payload[name] * 1000).round if payload[name].is_a?(Float) }
+      end
+
       def execute_job(instance, arguments)
         @stdq_hand.run.instance = instance
-        super
-      end
-    end
-
-    # Sidekiq 8 writes times as milliseconds, and gems count on that whoever pushed the job.
-    module Milliseconds
-      private
-
-      def dispatch(payload, queue, text)
-        if payload["enqueued_at"].is_a?(Float) || payload["created_at"].is_a?(Float)
-          %w[enqueued_at created_at].each { |name| payload[name] = (payload[name] * 1000).round if payload[name].is_a?(Float) }
-        end
         super
       end
     end
@@ -215,14 +211,20 @@ module Stdq
       end
     end
 
-    module Retries
-      def global(text, queue)
-        super { note_error { yield } }
+    # Where nothing wraps the pop, borrowing a connection for it would only cost a fifth of a short job's time.
+    module PlainFetcher
+      def retrieve_work
+        run = App.current.desk.pop(Hand.current) or return
+        work = Sidekiq::BasicFetch::UnitOfWork.new("queue:#{run.queue_name}", run.job)
+        work.config = @config if @config
+        work
       end
+    end
 
+    module Retries
       # This is the only stretch in which a job can be stopped: its middleware, and itself.
       def local(instance, text, queue)
-        super { note_error { Thread.handle_interrupt(STOPPABLE) { yield } } }
+        super { Thread.handle_interrupt(STOPPABLE) { yield } }
       end
 
       def redis
@@ -238,13 +240,12 @@ module Stdq
         Run.current.decision = "dead #{Sidekiq.dump_json(payload)}"
       end
 
-      def note_error
-        yield
-      rescue Sidekiq::JobRetry::Handled, Sidekiq::Shutdown
-        raise
-      rescue Exception => error
-        Run.current&.error = error
-        raise
+      # Its name is the first of these up to 6.4.
+      %i[attempt_retry process_retry].each do |name|
+        define_method(name) do |instance, payload, queue, error|
+          Run.current&.error = error
+          super(instance, payload, queue, error)
+        end
       end
     end
 
