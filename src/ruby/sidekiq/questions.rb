@@ -42,7 +42,7 @@ module Stdq
         Hand.new(nil).run = Run.new(nil, about["payload"], about["queue"])
         job = Sidekiq.load_json(about["payload"]).merge(about.slice("error_class", "error_message"))
         error = Death.new("#{about["error_class"]}: #{about["error_message"]}").tap { |it| it.set_backtrace([]) }
-        retrier = App.since?("6.5") ? Sidekiq::JobRetry.new(App.config) : Sidekiq::JobRetry.new
+        retrier = Sidekiq::JobRetry.new(App.since?("7") ? App.config.default_capsule : App.config)
         App.config[:reloader].call { retrier.send(:retries_exhausted, instance_for(job), job, error) }
         nil
       end
