@@ -130,6 +130,10 @@ impl Watcher {
         if !state.queues.needs_arming() {
             return Ok(None);
         }
+        // Each push to a full queue is a wake in vain, which must not make the others wait long.
+        if state.queues.any_limited && state.queues.any_waiting() {
+            self.wakes.last = self.wakes.last.and(Some(Cause::Waiting));
+        }
         if let Some(pause) = self.wakes.pause(state.demand.fetched()) {
             return Ok(Some(pause));
         }

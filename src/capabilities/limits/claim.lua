@@ -3,7 +3,7 @@
 local function look_at_waitlists(queue)
   if not queue.was_visited then
     queue.was_visited = true
-    local first_look = call('ZRANGE', BY_QUEUE .. queue.name, 0, 0, 'WITHSCORES')[2]
+    local first_look = call('ZRANGE', BY_QUEUE .. queue.name, '0', '0', 'WITHSCORES')[2]
     if first_look and not is_paused(queue) then
       queue.has_waiting = true
       if tonumber(first_look) <= now() then consider_due(queue) end
@@ -47,10 +47,10 @@ end
 --   has_tenants    a candidate's jobs have several limits
 --   reopens        when its own limits, which are full, have room though no job ends
 -- It takes:
---   shapes   JSON: for each shape of the worker's limits, its rules
+--   shapes   for each shape of the worker's limits: an empty line, the shape, and its rules in JSON
 --   looks    how many of a queue's waitlists to look at
 function steps.begin_limits(shapes, looks)
-  worker.shapes_text, worker.looks, worker.take_waiting = shapes, tonumber(looks), take_waiting
+  worker.shapes, worker.looks, worker.take_waiting = shapes, tonumber(looks), take_waiting
   for _, queue in ipairs(worker.in_order) do queue.candidates, queue.left_due = {}, 0 end
 end
 
@@ -63,28 +63,34 @@ function steps.limit_queues(front, lists, ...)
   for _, name in ipairs({...}) do vacancies[name] = (vacancies[name] or 0) + 1 end
 end
 
--- Whether jobs wait for a limit. Most of the time, one call rules that out for them all.
+-- Most of the time, one call rules out that jobs wait for any limit.
 local any_waiting, contested = nil, {}
-local function is_contested(limit)
+local function may_be_contested()
   if any_waiting == nil then any_waiting = call('EXISTS', WAITING_QUEUES) == 1 end
-  if any_waiting and contested[limit] == nil then contested[limit] = call('EXISTS', BY_LIMIT .. limit) == 1 end
+  return any_waiting
+end
+
+-- Whether jobs wait for a limit.
+local function is_contested(limit)
+  if contested[limit] == nil and may_be_contested() then contested[limit] = call('EXISTS', BY_LIMIT .. limit) == 1 end
   return contested[limit]
 end
 
 -- Frees slots, given as a limit and a held id each, and wakes the jobs that wait for them.
 function steps.free_slots(words)
-  local slots, count, to_wake = {}, 0, {}
+  local slots, count, holder = {}, 0, worker.held .. '\n'
   for i = 1, #words, 2 do
-    local limit = words[i]
     count = count + 1
-    slots[count] = worker.held .. '\n' .. words[i + 1]
-    if words[i + 2] ~= limit then
-      tolerate(call, 'ZREM', SLOTS .. limit, unpack(slots, 1, count))
-      if is_contested(limit) then to_wake[limit] = true end
+    slots[count] = holder .. words[i + 1]
+    if words[i + 2] ~= words[i] then
+      tolerate(call, 'ZREM', SLOTS .. words[i], unpack(slots, 1, count))
       count = 0
     end
   end
-  for limit in pairs(to_wake) do tolerate(wake, limit) end
+  if not may_be_contested() then return end
+  for i = 1, #words, 2 do
+    if contested[words[i]] == nil then contested[words[i]] = tolerate(wake, words[i]) or false end
+  end
 end
 
 -- Moves held jobs to their line. Their ids are in `words` from `first` to `last`, and each one's rank
@@ -114,8 +120,8 @@ end
 local function claim(needs, words, first, count)
   local room, limit = room_for(needs)
   local granted = math.min(count, room, worker.starts)
-  for _, other in ipairs(needs.limits) do
-    if granted > 0 and is_contested(other) then granted, limit = 0, other end
+  for i = 1, #needs.limits do
+    if granted > 0 and is_contested(needs.limits[i]) then granted, limit = 0, needs.limits[i] end
   end
   if granted > 0 then take_slots(needs, words, first, granted) end
   worker.starts = worker.starts - granted
@@ -127,6 +133,17 @@ local function claim(needs, words, first, count)
   return granted == room and {granted} or granted
 end
 
+-- Where each job has a key of its own, most find their limits unused. One call then tells that for all.
+local function note_unused(words, width)
+  local at, limits, keys = 1, {}, {}
+  while words[at] do
+    for i = at + 1, at + width do limits[#limits + 1], keys[#keys + 1] = words[i], SLOTS .. words[i] end
+    at = at + width + 1 + 2 * words[at]
+  end
+  if #keys <= width or call('EXISTS', unpack(keys)) > 0 then return end
+  for i = 1, #limits do used[limits[i]] = 0 end
+end
+
 -- Claims slots for held jobs of one queue and shape.
 --   words    for each run of jobs with the same limits: its length, the limits, the ids, the ranks
 --   result   for each run how many got slots, in a list of its own if the others wait because a limit
@@ -134,6 +151,7 @@ end
 function steps.claim(queue, shape, words)
   local at, results = 1, {}
   local needs = {queue = queue, shape = shape, rules = rules_of(shape), limits = {}}
+  if not has_changes() then note_unused(words, #needs.rules) end
   while words[at] do
     local count, first = words[at], at + #needs.rules + 1
     for i = 1, #needs.rules do needs.limits[i] = words[at + i] end
@@ -164,7 +182,7 @@ function steps.end_limits()
         wait = queue.reopens < math.huge and math.ceil((queue.reopens - now()) * 1e6) or -1
       elseif not (next(queue.candidates) or queue.has_more_due and queue.has_moved_on) then
         local key = BY_QUEUE .. queue.name
-        local time = call('ZRANGE', key, '(' .. now_text(), 'inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+        local time = call('ZRANGE', key, '(' .. now_text(), 'inf', 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')[2]
         wait = time and math.ceil((time - now()) * 1e6) or -1
       end
       looks[#looks + 1] = queue.index

@@ -67,7 +67,7 @@ impl Moves<'_> {
             }
         }
         self.using(&LUA)
-            .step(&[&"begin_limits", &limits.shapes.json, &limits.looks]);
+            .step(&[&"begin_limits", &limits.shapes.text, &limits.looks]);
         if limits.shapes.has_limited_queues() {
             let vacating = acks.iter().filter(|ack| ack.slots.frees_any_of_queue());
             let queues = Vec::from_iter(vacating.map(|ack| &ack.id.queue));

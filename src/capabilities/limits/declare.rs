@@ -11,7 +11,7 @@ impl Store {
     pub(crate) fn declare_limits(&self, shapes: &Shapes, is_new: bool) -> Result<()> {
         let mut words = Packed::new();
         for (owner, rules) in shapes.by_owner() {
-            words.words(&[&owner, &to_json(rules).to_string()]);
+            words.words(&[&owner, &to_json(rules)]);
         }
         let mut moves = self.moves();
         moves.bulk_step(&CHANGE, &[&"declare_limits", &is_new.to_string()], &words);

@@ -117,7 +117,7 @@ pub(super) fn span(milliseconds: u64) -> String {
 
 /// As the scripts take them: for each its kind, count, interval in milliseconds, name, suffix
 /// and path.
-pub(super) fn to_json(rules: &[Rule]) -> Value {
+pub(super) fn to_json(rules: &[Rule]) -> String {
     let one = |rule: &Rule| {
         let Limit {
             scope, count, by, ..
@@ -126,7 +126,7 @@ pub(super) fn to_json(rules: &[Rule]) -> Value {
         let (name, by) = (rule.limit.name.unwrap_or(&rule.owner), by.unwrap_or(""));
         (scope.name(), count, interval, name, &rule.suffix, by).to_json()
     };
-    Value::Array(rules.iter().map(one).collect())
+    Value::Array(rules.iter().map(one).collect()).to_string()
 }
 
 /// A limit as it applies to the jobs of one key.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::rules::{OF_QUEUE, Rule, to_json};
 use super::{Limit, QueueLimits, Slots};
 use crate::job::{Options, Payload};
-use crate::json::{Object, Raw, Value};
+use crate::json::Raw;
 use crate::store::Queue;
 
 /// Jobs that may be killing workers run one at a time in each, so that a crash points at one.
@@ -22,7 +22,7 @@ pub(crate) struct Shapes {
     /// How many have.
     limited_queues: usize,
     /// The rules of each shape and limited queue, as a sync takes them.
-    pub(super) json: String,
+    pub(super) text: String,
 }
 
 struct Class {
@@ -54,17 +54,17 @@ impl Shapes {
                 usual: Shape::new(owner, rules),
             });
         }
-        let mut json = Object::default();
+        let mut text = String::new();
         for shape in classes.iter().flat_map(|it| [&it.usual, &it.suspect]) {
             if !shape.is_unlimited() {
-                json.insert(&shape.name, to_json(&shape.rules));
+                add_rules(&mut text, &shape.name, &shape.rules);
             }
         }
         let mut queues = Vec::new();
         for (queue, limits) in &queue_limits.0 {
             let owner = [OF_QUEUE, queue].concat();
             let rules = limits.rules(&owner);
-            json.insert(&owner, to_json(&rules));
+            add_rules(&mut text, &owner, &rules);
             queues.push((owner, rules));
         }
         for queue in served {
@@ -76,7 +76,7 @@ impl Shapes {
             queues,
             limited_queues: queue_limits.0.len(),
             classes,
-            json: Value::Object(json).to_string(),
+            text,
         }
     }
 
@@ -107,6 +107,14 @@ impl Shapes {
         } else {
             &class.usual
         }
+    }
+}
+
+/// A script can find one shape's rules in this without reading the others.
+fn add_rules(text: &mut String, name: &str, rules: &[Rule]) {
+    let heading = ["\n\n", name, "\n"].concat();
+    if !text.contains(&heading) {
+        text.extend([heading, to_json(rules)]);
     }
 }
 

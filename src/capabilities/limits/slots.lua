@@ -91,7 +91,7 @@ end
 
 -- When the first slot that ends by itself does so, or nil if there is none.
 local function next_slot_end(limit)
-  local first = call('ZRANGE', SLOTS .. limit, '(' .. now_text(), '(inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
+  local first = call('ZRANGE', SLOTS .. limit, '(' .. now_text(), '(inf', 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')
   return first[2] and tonumber(first[2])
 end
 

@@ -20,13 +20,18 @@ local BEHIND_NEW_JOBS = 60
 local FEW, LONGEST_REST = 16, 3600
 local lines, waitlists, rules_by_shape = {}, {}, {}
 
--- nil if this worker's limits have no such shape.
+-- Both are nil if this worker's limits have no such shape.
+local function rules_text_of(shape)
+  local _, last = worker.shapes:find('\n\n' .. shape .. '\n', 1, true)
+  return last and worker.shapes:match('^[^\n]*', last + 1)
+end
+
 local function rules_of(shape)
-  if not rules_by_shape[shape] then
-    worker.shapes = worker.shapes or cjson.decode(worker.shapes_text)
-    if not worker.shapes[shape] then return end
-    rules_by_shape[shape] = {}
-    for i, rule in ipairs(worker.shapes[shape]) do rules_by_shape[shape][i] = new_rule(unpack(rule)) end
+  local text = not rules_by_shape[shape] and rules_text_of(shape)
+  if text then
+    local rules = cjson.decode(text)
+    for i = 1, #rules do rules[i] = new_rule(unpack(rules[i])) end
+    rules_by_shape[shape] = rules
   end
   return rules_by_shape[shape]
 end
@@ -52,7 +57,8 @@ end
 -- `preferred`.
 local function room_for(line, preferred)
   local least, tightest = math.huge, nil
-  for i, limit in ipairs(line.limits) do
+  for i = 1, #line.limits do
+    local limit = line.limits[i]
     local free = free_slots_of(limit, line.rules[i])
     if free < least or free == least and limit == preferred then least, tightest = free, limit end
   end
@@ -60,7 +66,7 @@ local function room_for(line, preferred)
 end
 
 local function take_slots(line, ids, first, count)
-  for i, limit in ipairs(line.limits) do take_slots_of(limit, line.rules[i], ids, first, count) end
+  for i = 1, #line.limits do take_slots_of(line.limits[i], line.rules[i], ids, first, count) end
 end
 
 local function list_limits(line)
@@ -84,8 +90,7 @@ end
 local is_latest = {}
 local function has_latest_rules(shape)
   if is_latest[shape] == nil then
-    local declared = tolerate(call, 'HGET', DECLARED, shape:match('^%S*')) or '[]'
-    is_latest[shape] = cjson.encode(cjson.decode(declared)) == cjson.encode(worker.shapes[shape])
+    is_latest[shape] = tolerate(call, 'HGET', DECLARED, shape:match('^%S*')) == rules_text_of(shape)
   end
   return is_latest[shape]
 end
@@ -113,6 +118,8 @@ local function postpone(waitlist)
     if waitlist.is_due then waitlist.is_due, queue.left_due = false, queue.left_due + 1 end
     return look_by(waitlist, now_text())
   end
+  -- The jobs that it has just handed over will wake it as they end, and it has its next look already.
+  if waitlist.has_handed_over and not waitlist.is_due and kind_of(waitlist.limit) == 'concurrent' then return end
   local looks, time = BY_QUEUE .. waitlist.queue, next_look(waitlist, resumes or next_slot_end(waitlist.limit))
   if not waitlist.is_due then return look_by(waitlist, time) end
   call('ZADD', looks, time, waitlist.name)
@@ -137,7 +144,7 @@ end
 
 -- Reads a waitlist's first line and its rank. A waitlist that has none is deleted.
 local function read_first_line(waitlist)
-  local first = call('ZRANGE', waitlist.key, 0, 1, 'WITHSCORES')
+  local first = call('ZRANGE', waitlist.key, '0', '1', 'WITHSCORES')
   if first[1] then
     waitlist.line, waitlist.rank, waitlist.is_alone = line_named(first[1]), tonumber(first[2]), not first[3]
     return
@@ -241,7 +248,7 @@ local function hand_over(queue, waitlist, number, most, taken)
   local line = waitlist.line
   local has_rivals = not waitlist.is_alone or next(queue.candidates, (next(queue.candidates)))
   most = has_rivals and 1 or math.min(most, chunk_size(0))
-  local members = call('ZRANGE', LINE .. line.name, 0, most, 'WITHSCORES')
+  local members = call('ZRANGE', LINE .. line.name, '0', most)
   if not members[1] then
     passes_left = passes_left - 1
     remove_first_line(waitlist)
@@ -250,26 +257,26 @@ local function hand_over(queue, waitlist, number, most, taken)
 
   local count, ids, fields = 0, {}, {}
   repeat
-    local member = members[2 * count + 1]
+    local member = members[count + 1]
     count = count + 1
     ids[count] = string.format('%d:', number + count - 1) .. queue.name
     fields[2 * count - 1] = ids[count]
     fields[2 * count] = count_bytes(member:sub(member:find('\n', #line.queue + 2, true) + 1))
-  until count == most or not members[2 * count + 1] or not has_bytes_left()
+  until count == most or not members[count + 1] or not has_bytes_left()
   if line.rules then take_slots(line, ids, 1, count) end
   call('HSET', worker.held, unpack(fields))
-  call('ZREMRANGEBYRANK', LINE .. line.name, 0, count - 1)
+  call('ZREMRANGEBYRANK', LINE .. line.name, '0', count - 1)
+  waitlist.has_handed_over = true
   taken[#taken + 1] = line.rules and {queue.index, line.name} or queue.index
   for i = 1, count do taken[#taken + 1] = fields[2 * i] end
 
-  local next_rank = members[2 * count + 2]
-  if not next_rank then
+  if not members[count + 1] then
     remove_first_line(waitlist)
     return count
   end
   -- Lines go by age. But where jobs have several limits, as a tenant's and a shared one, lines
   -- take turns, so that one tenant's backlog holds up no other.
-  if queue.has_tenants then next_rank = now() + BEHIND_NEW_JOBS end
+  local next_rank = queue.has_tenants and now() + BEHIND_NEW_JOBS or call('ZSCORE', LINE .. line.name, members[count + 1])
   call('ZADD', waitlist.key, next_rank, line.name)
   waitlist.rank = tonumber(next_rank)
   if not waitlist.is_alone then waitlist.line = nil end
@@ -294,14 +301,17 @@ local function reserve_slot_for_others(limit, ours, others)
   if best then reserve_slot(limit, best.name) end
 end
 
--- Tells a limit's waitlists that it has room.
+-- Tells a limit's waitlists that it has room. False if it has none.
 local function wake(limit)
+  local names = call('SMEMBERS', BY_LIMIT .. limit)
+  if not names[1] then return false end
   local ours, others = {}, {}
-  for _, name in ipairs(call('SMEMBERS', BY_LIMIT .. limit)) do
+  for _, name in ipairs(names) do
     local waitlist = waitlist_named(name)
     table.insert(worker.queues[waitlist.queue] and ours or others, waitlist)
   end
   if others[1] and worker.held and kind_of(limit) == 'concurrent' then reserve_slot_for_others(limit, ours, others) end
   for _, waitlist in ipairs(ours) do consider(waitlist) end
   for _, waitlist in ipairs(others) do consider(waitlist) end
+  return true
 end

@@ -428,7 +428,7 @@ fn each_minute_has_one_tick(fleet: &Fleet) -> usize {
 
 fn no_stray_key_remains(fleet: &Fleet) {
     const LASTING: &str = "queues queue:ticks queue:follow-ups queue:alerts dead \
-        stdq:layout stdq:batches stdq:cron stdq:cron:succeeded stdq:schedules";
+        stdq:layout stdq:limits:declared stdq:batches stdq:cron stdq:cron:succeeded stdq:schedules";
     const COUNTS: [&str; 2] = ["stat:", "stdq:stat:"];
     const EXPIRING: [&str; 5] = ["j|", "h|", "stdq:times:", "stdq:batch:", "stdq:job:"];
     let mut strays = fleet.redis.keys("*");
