@@ -29,6 +29,8 @@ pub(crate) mod field {
         CURSOR = "stdq_cursor";
         /// How often it was forwarded to another queue.
         FORWARDS = "stdq_forwards";
+        /// It was pushed to the front of its queue. It counts only as the first member.
+        FRONT = "stdq_front";
         /// How often in a row its runner died under it.
         RUNNER_CRASHES = "stdq_runner_crashes";
         /// Its arguments are not to be shown.
@@ -221,6 +223,11 @@ impl Payload {
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+
+    /// `store/lua/add.lua` tells it in the same way.
+    pub(crate) fn is_for_the_front(&self) -> bool {
+        self.marked && self.text.starts_with(r#"{"stdq_front":true,"#)
     }
 
     /// Whether it has the mark of a capability.

@@ -5,6 +5,7 @@ use super::fetch::SCREEN;
 use super::push::{HORIZON, why_refused};
 use super::{Holder, Moves, Packed, Part, Store, keys, lua};
 use crate::capabilities;
+use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Entry, Payload, Place};
 use crate::redis::{Connection, Reply, Word};
@@ -34,6 +35,8 @@ pub(crate) enum Decision {
     Admit(Entry),
     /// It needs nothing. This payload gets past the screen.
     Pass(String),
+    /// This payload goes to the back of the queue, in the order of these times.
+    SendBack(String, Option<Moment>),
     Bury(Payload),
     /// For what is no job.
     BuryAsItIs,
@@ -99,7 +102,7 @@ impl Store {
         }
         let refusal = moves.answer(|reply| reply);
         moves.add_admitted(&admitted, &links).bury_refused(jobs);
-        moves.step(&[&"end_admission"]);
+        moves.send_back(queue, jobs).step(&[&"end_admission"]);
         let duplicates = moves.duplicates_among(&admitted);
 
         let mut answers = moves.send(connection)?;
@@ -125,12 +128,26 @@ impl Moves<'_> {
         self
     }
 
+    fn send_back(&mut self, queue: &str, jobs: &[(Picked, Decision)]) -> &mut Self {
+        let mut by_age = Vec::new();
+        for (_, decision) in jobs {
+            if let Decision::SendBack(payload, pushed_at) = decision {
+                let older = by_age.partition_point(|(time, _)| *time <= pushed_at);
+                by_age.insert(older, (pushed_at, payload));
+            }
+        }
+        for (_, payload) in by_age {
+            self.enqueue(queue, &[payload]);
+        }
+        self
+    }
+
     fn bury_refused(&mut self, jobs: &[(Picked, Decision)]) -> &mut Self {
         for (job, decision) in jobs {
             match decision {
                 Decision::Bury(dead) => self.place(Place::Dead, dead.text()).died_unrun(&job.bytes),
                 Decision::BuryAsItIs => self.bury(&job.bytes),
-                Decision::Admit(_) | Decision::Pass(_) => self,
+                Decision::Admit(_) | Decision::Pass(_) | Decision::SendBack(..) => self,
             };
         }
         self

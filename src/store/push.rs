@@ -127,7 +127,10 @@ impl Store {
 }
 
 fn go_to_one_queue(a: &Entry, b: &Entry) -> bool {
-    a.at.is_none() && b.at.is_none() && a.queue == b.queue
+    a.at.is_none()
+        && b.at.is_none()
+        && a.queue == b.queue
+        && a.payload.is_for_the_front() == b.payload.is_for_the_front()
 }
 
 /// Whether a capability may have to hear of one of them.
@@ -193,6 +196,12 @@ impl Moves<'_> {
             let payloads = Vec::from_iter(run.iter().map(|job| job.payload.text()));
             match run[0].at {
                 Some(at) => self.place(Place::Schedule(at), payloads[0]),
+                None if run[0].payload.is_for_the_front() => {
+                    let last_first = payloads.iter().rev();
+                    last_first.fold(&mut *self, |moves, job| {
+                        moves.enqueue_first(&run[0].queue, job.as_bytes())
+                    })
+                }
                 None => self.enqueue(&run[0].queue, &payloads),
             };
         }

@@ -46,7 +46,13 @@ impl Memory {
             each.pushed(&mut added, &mut self.world);
         }
         if added.duplicate_of.is_none() {
-            self.world.jobs.push_back(added.entry);
+            let jobs = &mut self.world.jobs;
+            let is_for_the_front = |job: &Entry| job.payload.is_for_the_front();
+            let place = match is_for_the_front(&added.entry) {
+                true => jobs.iter().take_while(|job| is_for_the_front(job)).count(),
+                false => jobs.len(),
+            };
+            jobs.insert(place, added.entry);
         }
         added.duplicate_of.map(|original| original.jid)
     }

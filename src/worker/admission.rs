@@ -127,6 +127,9 @@ impl Shared {
         if !job.needs_admission(&options) || job.unknown_field().is_some() {
             return Decision::Pass(job.past_the_screen());
         }
+        if let Some(payload) = job.out_of_turn(&options) {
+            return Decision::SendBack(payload, job.moment("enqueued_at"));
+        }
         let (job, now) = (job.identified(), self.store().clock.now());
         match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {
             Ok(entry) => Decision::Admit(entry),
@@ -172,7 +175,7 @@ impl Shared {
                 Decision::BuryAsItIs => self.log.warn(format_args!(
                     "a payload in {queue} goes to the dead set as it is: it is no job"
                 )),
-                Decision::Pass(_) => {}
+                Decision::Pass(_) | Decision::SendBack(..) => {}
             }
         }
     }

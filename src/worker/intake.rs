@@ -166,6 +166,9 @@ impl Shared {
 
     /// Waiting jobs go by age. Resque's do not say theirs, so they count from their arrival.
     fn rank(&self, job: &HeldJob) -> Moment {
+        if job.payload.is_for_the_front() {
+            return Moment::default();
+        }
         let enqueued_at = job.payload.moment("enqueued_at");
         enqueued_at.unwrap_or_else(|| self.store().clock.now())
     }

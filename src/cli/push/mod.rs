@@ -41,6 +41,7 @@ pub(super) const COMMAND: Command = Command {
             "TIME",
             "run it at a time such as 2030-01-31T09:30:00Z, or in Unix seconds",
         ),
+        Flag::new("front", "", "put it at the front of its queue"),
         Flag::new(
             "file",
             "FILE",
@@ -205,6 +206,7 @@ struct Overrides {
     at: Option<Moment>,
     unique_key: Option<&'static str>,
     batch: Option<&'static str>,
+    front: bool,
     active_job: bool,
 }
 
@@ -217,6 +219,7 @@ impl Overrides {
             at: call.read("at", time)?,
             unique_key: call.text("unique-key")?,
             batch: call.text("into")?,
+            front: call.is_on("front")?,
             active_job: call.is_on("active-job")?,
         };
         if overrides.delay.is_some() && overrides.at.is_some() {
@@ -240,6 +243,9 @@ impl Overrides {
         }
         if let Some(id) = self.batch {
             request = request.batch(id);
+        }
+        if self.front {
+            request = request.front();
         }
         if self.active_job {
             request = request.active_job();

@@ -36,6 +36,14 @@ impl Payload {
         draft.set(field::SCREENED, &true).finish()
     }
 
+    /// Its text for the back of its queue, if it was pushed to the front though its class needs it
+    /// to keep its place among the others.
+    pub(crate) fn out_of_turn(&self, options: &Options) -> Option<String> {
+        let mut needed = capabilities::marks_needed(options, Admission::BeforeItIsFetched);
+        let has_jumped = self.is_for_the_front() && needed.any(|mark| !self.has(mark));
+        has_jumped.then(|| self.edit().remove(&[field::FRONT]).finish())
+    }
+
     /// The job as a client that knew all would have pushed it, at the time when this one did.
     pub(crate) fn admitted(&self, queue: &str, options: &Options, now: Moment) -> Result<Entry> {
         let mut request = self.as_request(options)?;
@@ -84,6 +92,11 @@ impl Payload {
         if request.active_job {
             return Err(Error::invalid(
                 "stdq.active_job: only a push by stdq can wrap a job",
+            ));
+        }
+        if request.get(field::FRONT).is_some() {
+            return Err(Error::invalid(
+                "stdq.front: only the push itself can put a job at the front",
             ));
         }
         Ok(request)

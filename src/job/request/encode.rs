@@ -8,7 +8,7 @@ use crate::capabilities;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::payload::Outline;
-use crate::job::{Format, Payload, active_job};
+use crate::job::{Format, Payload, active_job, field};
 use crate::json::{Raw, Style, ToJson, Value};
 use crate::random::{self, Ids};
 
@@ -106,6 +106,11 @@ impl Request {
         }
         let entry = self.mark(now, &|_| false).and_then(|at| {
             self.check(encoder.format)?;
+            if at.is_some() && self.get(field::FRONT).is_some() {
+                return Err(Error::invalid(
+                    "a job for the front cannot be delayed or debounced",
+                ));
+            }
             Ok(Entry {
                 payload: self.payload(encoder, now, at)?,
                 queue: mem::take(&mut self.queue),
@@ -183,7 +188,14 @@ impl Request {
             value.write_json(text);
             outline.note(name.as_bytes(), start..text.len());
         };
-        text.push_str("{\"class\":");
+        match self.get(field::FRONT) {
+            None => text.push_str("{\"class\":"),
+            Some(is_for_the_front) => {
+                text.push_str("{\"stdq_front\":");
+                write(&mut text, field::FRONT, is_for_the_front);
+                text.push_str(",\"class\":");
+            }
+        }
         write(&mut text, "class", &class);
 
         // Adds a member unless a field overrides it. Its name and punctuation are one copy.
@@ -212,7 +224,7 @@ impl Request {
                 add!("enqueued_at", stamp);
             }
         }
-        for (name, value) in self.fields.iter() {
+        for (name, value) in self.fields.iter().filter(|(name, _)| *name != field::FRONT) {
             text.push(',');
             name.write_json(&mut text);
             text.push(':');

@@ -3,6 +3,7 @@
 /// The members of `stdq`.
 pub(super) const SETTINGS: &[&str] = &[
     "in",
+    "front",
     "expires_in",
     "unique",
     "unique_key",

@@ -174,6 +174,12 @@ impl Request {
         self
     }
 
+    /// Puts it at the front of its queue, and ahead of the jobs that wait for the same limit. An
+    /// ordered job still waits for the earlier ones of its key. It cannot have a delay as well.
+    pub fn front(self) -> Self {
+        self.field(field::FRONT, true)
+    }
+
     /// As [`Job::retries`](crate::Job::retries).
     pub fn retries(self, count: u32) -> Self {
         self.field("retry", count)

@@ -62,6 +62,9 @@ impl ToJson for Request {
         if let Some(id) = job.remove(batches::FIELD) {
             settings.set("batch", id);
         }
+        if let Some(is_for_the_front) = job.remove(field::FRONT) {
+            settings.set("front", is_for_the_front);
+        }
         if self.active_job {
             settings.insert("active_job", true);
         }
@@ -122,7 +125,7 @@ impl Request {
         Ok(match name {
             "class" | "args" => self,
             // A job that was listed or exported has these, and they are not the new job's.
-            "enqueued_at" | field::ID | unique::FIELD | batches::FIELD => self,
+            "enqueued_at" | field::ID | field::FRONT | unique::FIELD | batches::FIELD => self,
             "queue" | "at" | "retry" | "retry_for" | "retry_queue" | "dead" | "tags" | SETTINGS
                 if value.text() == "null" =>
             {
@@ -200,6 +203,8 @@ impl Request {
                 }
                 self
             }
+            "front" if switch(value)? => self.front(),
+            "front" => self,
             "unique_key" => self.unique_key(String::from_json(value)?),
             "batch" => self.batch(&String::from_json(value)?),
             "active_job" => Self {

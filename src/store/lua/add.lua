@@ -2,9 +2,19 @@
 local NAMESPACE = OWN:sub(1, -1 - #'stdq:')
 local SCHEDULE = NAMESPACE .. 'schedule'
 
+-- A job that is left for admission must not pass those that it is to be ordered with.
+local function is_for_the_front(payload)
+  return payload:sub(1, 19) == '{"stdq_front":true,' and payload:sub(-11) ~= ',"stdq":{}}'
+end
+
 local function add_to_queue(queue, payloads)
+  local back, front = {}, {}
+  for i = 1, #payloads do
+    if is_for_the_front(payloads[i]) then table.insert(front, 1, payloads[i]) else back[#back + 1] = payloads[i] end
+  end
   tolerate(call, 'SADD', NAMESPACE .. 'queues', queue)
-  call_over('LPUSH', NAMESPACE .. 'queue:' .. queue, payloads)
+  call_over('LPUSH', NAMESPACE .. 'queue:' .. queue, back)
+  call_over('RPUSH', NAMESPACE .. 'queue:' .. queue, front)
   return true
 end
 

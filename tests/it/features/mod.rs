@@ -4,6 +4,7 @@ mod batches;
 mod combined;
 mod fairness;
 mod follow_ups;
+mod front;
 mod grouped_acks;
 mod limits;
 mod order;
