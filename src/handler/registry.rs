@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Context, Next, SeatNeed, batch};
 use crate::error::{Error, Result};
 use crate::job::{Failure, JobResult, Options, Payload};
+use crate::store::Screened;
 
 /// The class of the handler for every class that has none of its own.
 pub(crate) const ANY_CLASS: &str = "*";
@@ -34,6 +35,10 @@ pub(crate) trait Executor: Send + Sync {
     fn run(&self, cx: &Context) -> JobResult;
     /// Hears that one of its jobs has died of something that its own process did not report.
     fn mourn(&self, _cx: &Context, _failure: &Failure) {}
+    /// Has its say in due jobs before they are enqueued, if it wants one.
+    fn screen(&self, _due: &[&[u8]]) -> Option<Screened> {
+        None
+    }
     /// Has its processes log what their threads are doing.
     fn log_threads(&self) {}
     /// The memory of the processes that dashboards show as part of the worker.

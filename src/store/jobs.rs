@@ -76,8 +76,12 @@ impl Moves<'_> {
 
     /// The same for bytes that go to the dead set unrun, which may be no job.
     pub(super) fn died_unrun(&mut self, bytes: &[u8]) -> &mut Self {
+        self.ended_unrun(bytes, Fate::Died)
+    }
+
+    pub(super) fn ended_unrun(&mut self, bytes: &[u8], fate: Fate) -> &mut Self {
         if let Ok(job) = Payload::parse_any_size(bytes.to_vec()) {
-            self.job_moved(&job, &job.string("queue").unwrap_or_default(), Fate::Died);
+            self.job_moved(&job, &job.string("queue").unwrap_or_default(), fate);
         }
         self
     }

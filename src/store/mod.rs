@@ -40,8 +40,10 @@ pub(crate) use moves::{Answer, Answers, Moves};
 pub(crate) use packed::Packed;
 pub(crate) use presence::{Beat, Busy, Profile, Pulse, version};
 pub(crate) use push::{ADD, HORIZON};
-pub(crate) use schedule::NextDue;
+pub(crate) use schedule::{DueRules, NextDue, Screened};
 pub(crate) use script::{Part, lua};
+#[cfg(feature = "ruby")]
+pub(crate) use sidekiq::identity as sidekiq_identity;
 pub(crate) use sync::{JobClaim, SyncReply, SyncRequest};
 pub(crate) use tally::{Ending, Tally};
 pub(crate) use upkeep::DeadLimits;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Holder, Moves, Store};
+use crate::capabilities::Fate;
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{MAX_PAYLOAD, Options, Payload, check_queue_name};
@@ -38,15 +39,31 @@ pub(crate) enum NextDue {
 /// A due job, and its queue and its payload there, unless no queue can take it.
 struct DueJob<'a> {
     old: &'a [u8],
+    /// What a program has made of `old`.
+    screened: &'a [u8],
     new: Result<(String, String)>,
     needs_its_due_time: bool,
 }
 
-type OptionsOf<'a> = &'a dyn Fn(&str) -> &'a Options;
+/// What a program has said of some due jobs.
+#[cfg_attr(not(feature = "process"), allow(dead_code))]
+pub(crate) enum Screened {
+    /// Each one's new payload, or `None` to drop it.
+    Into(Vec<Option<String>>),
+    /// It cannot say now, so they stay.
+    Later,
+}
+
+/// What the promoting worker knows of due jobs.
+pub(crate) struct DueRules<'a> {
+    pub options_of: &'a dyn Fn(&str) -> &'a Options,
+    /// A program's say in them, such as a Ruby app's client middleware has.
+    pub screen: &'a dyn Fn(&[&[u8]]) -> Option<Screened>,
+}
 
 impl Store {
     /// Moves some of what is due.
-    pub(crate) fn promote(&self, holder: &Holder, options_of: OptionsOf) -> Result<NextDue> {
+    pub(crate) fn promote(&self, holder: &Holder, rules: &DueRules) -> Result<NextDue> {
         let peer = self.keys.peer();
         let sets = peer.due_sets(&self.keys);
         let turn = Turn {
@@ -63,7 +80,7 @@ impl Store {
         for (set, found) in sets.iter().zip(look.apply_each()?) {
             let promoted = found
                 .checked()
-                .and_then(|found| self.promote_found(holder, set, found, look.now, options_of));
+                .and_then(|found| self.promote_found(holder, set, found, look.now, rules));
             match promoted {
                 Ok(first) => next = next.min(first),
                 // One key of the wrong type must not hold up the others.
@@ -83,7 +100,7 @@ impl Store {
         set: &str,
         found: Reply,
         now: Moment,
-        options_of: OptionsOf,
+        rules: &DueRules,
     ) -> Result<NextDue> {
         if found == Reply::Integer(0) {
             return Ok(NextDue::Taken);
@@ -94,33 +111,63 @@ impl Store {
         };
         if first <= now {
             let due: Vec<_> = due.into_items().collect();
-            self.enqueue_due(
-                holder,
-                &DueSource {
-                    set,
-                    second: second.text(),
-                },
-                &due,
-                options_of,
-            )?;
+            let due: Vec<_> = due.iter().map(Reply::bytes).collect();
+            let source = DueSource {
+                set,
+                second: second.text(),
+            };
+            match (rules.screen)(&due) {
+                None => self.enqueue_due(holder, &source, &due, &due, rules)?,
+                Some(Screened::Later) => return Ok(NextDue::Taken),
+                Some(Screened::Into(new)) => {
+                    self.enqueue_screened(holder, &source, &due, &new, rules)?
+                }
+            }
         }
         Ok(NextDue::At(first))
     }
 
-    /// What is no job, or has a queue that cannot take it, goes to the dead set as it is.
-    fn enqueue_due<'a>(
+    fn enqueue_screened(
         &self,
         holder: &Holder,
         source: &DueSource,
-        due: &'a [Reply],
-        options_of: OptionsOf,
+        due: &[&[u8]],
+        screened: &[Option<String>],
+        rules: &DueRules,
+    ) -> Result<()> {
+        let mut drops = self.moves_by(holder);
+        let (mut kept, mut new) = (Vec::new(), Vec::new());
+        for (old, screened) in due.iter().zip(screened) {
+            match screened {
+                Some(text) => {
+                    kept.push(*old);
+                    new.push(text.as_bytes());
+                }
+                None => drops.drop_due(source, old),
+            }
+        }
+        if kept.len() < due.len() {
+            drops.apply_each()?;
+        }
+        self.enqueue_due(holder, source, &kept, &new, rules)
+    }
+
+    /// What is no job, or has a queue that cannot take it, goes to the dead set as it is.
+    fn enqueue_due(
+        &self,
+        holder: &Holder,
+        source: &DueSource,
+        due: &[&[u8]],
+        screened: &[&[u8]],
+        rules: &DueRules,
     ) -> Result<()> {
         let peer = self.keys.peer();
         let mut moves = self.moves_by(holder);
         let stamp = moves.now.stamp();
-        let read = |old: &'a Reply| self.read_due_job(old.bytes(), &stamp, options_of);
-        let mut jobs: Vec<_> = due.iter().map(read).collect();
-        self.stamp_with_due_times(source, &mut jobs, options_of)?;
+        let pairs = due.iter().zip(screened);
+        let read = pairs.map(|(old, screened)| self.read_due_job(old, screened, &stamp, rules));
+        let mut jobs: Vec<_> = read.collect();
+        self.stamp_with_due_times(source, &mut jobs, rules)?;
         let runs = || jobs.chunk_by(|a, b| a.queue().is_some() && a.queue() == b.queue());
         for run in runs() {
             match run[0].queue() {
@@ -159,7 +206,7 @@ impl Store {
         &self,
         source: &DueSource,
         jobs: &mut [DueJob],
-        options_of: OptionsOf,
+        rules: &DueRules,
     ) -> Result<()> {
         let mut late = Vec::from_iter(jobs.iter_mut().filter(|job| job.needs_its_due_time));
         if late.is_empty() || !self.keys.peer().has_retry_set() {
@@ -174,17 +221,23 @@ impl Store {
             if let Some(due) =
                 Moment::from_score(score.text()).filter(|due| *due > Moment::default())
             {
-                **job = self.read_due_job(job.old, &due.stamp(), options_of);
+                **job = self.read_due_job(job.old, job.screened, &due.stamp(), rules);
             }
         }
         Ok(())
     }
 
-    fn read_due_job<'a>(&self, old: &'a [u8], stamp: &str, options_of: OptionsOf) -> DueJob<'a> {
+    fn read_due_job<'a>(
+        &self,
+        old: &'a [u8],
+        screened: &'a [u8],
+        stamp: &str,
+        rules: &DueRules,
+    ) -> DueJob<'a> {
         let mut needs_its_due_time = false;
-        let new = Payload::parse(old.to_vec()).and_then(|job| {
-            needs_its_due_time =
-                job.has_settings || (!job.marked && options_of(job.class()).has_capabilities());
+        let new = Payload::parse(screened.to_vec()).and_then(|job| {
+            needs_its_due_time = job.has_settings
+                || (!job.marked && (rules.options_of)(job.class()).has_capabilities());
             let queue = job
                 .string("queue")
                 .map_or(Options::DEFAULT.queue.into(), String::from);
@@ -197,6 +250,7 @@ impl Store {
         });
         DueJob {
             old,
+            screened,
             new,
             needs_its_due_time,
         }
@@ -214,6 +268,13 @@ impl DueJob<'_> {
 }
 
 impl Moves<'_> {
+    fn drop_due(&mut self, source: &DueSource, payload: &[u8]) {
+        let peer = self.keys.peer();
+        peer.require_due(self, source, payload);
+        peer.remove_due(self, source, payload);
+        self.ended_unrun(payload, Fate::Dropped).end();
+    }
+
     fn bury_due(&mut self, source: &DueSource, payload: &[u8]) {
         let peer = self.keys.peer();
         peer.require_due(self, source, payload);

@@ -66,7 +66,14 @@ impl Peer for Sidekiq {
     }
 
     fn queued(&self, job: &Payload, stamp: &str) -> String {
-        job.text_with("enqueued_at", stamp)
+        // Sidekiq 8 writes times as whole milliseconds, and earlier versions as seconds.
+        let is_in_millis = job.number::<u64>("created_at") > Some(100_000_000_000);
+        match stamp.split_once('.').filter(|_| is_in_millis) {
+            Some((seconds, fraction)) => {
+                job.text_with("enqueued_at", &format!("{seconds}{fraction:0<3}"))
+            }
+            None => job.text_with("enqueued_at", stamp),
+        }
     }
 
     fn due_sets(&self, keys: &Keys) -> Vec<String> {
@@ -90,6 +97,10 @@ impl Peer for Sidekiq {
     }
 
     fn identity(&self, host: &str, random: &str, _profile: &Profile) -> String {
-        format!("{host}:{}:{random}", std::process::id())
+        identity(host, random)
     }
+}
+
+pub(crate) fn identity(host: &str, random: &str) -> String {
+    format!("{host}:{}:{random}", std::process::id())
 }

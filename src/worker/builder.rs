@@ -9,7 +9,7 @@ use crate::capabilities::limits::{Limit, QueueLimits};
 use crate::client::Client;
 use crate::handler::{Handlers, Registry};
 use crate::job::{Death, Job};
-use crate::json::Value;
+use crate::json::{Object, Value};
 use crate::log::{LogFormat, LogLevel};
 use crate::store::{DeadLimits, Queue};
 
@@ -50,6 +50,9 @@ pub(crate) struct Settings {
     pub tag: String,
     /// What dashboards show of each runner.
     pub runners: Vec<Value>,
+    /// The name that a Ruby app has for the worker, and what the app adds to its record.
+    pub identity: Option<String>,
+    pub app_info: Object,
     /// How long job processes and dropped futures get to be gone after a shutdown's deadline.
     pub kill_wait: Duration,
     pub scheduler: bool,
@@ -76,6 +79,8 @@ impl Default for Settings {
             shutdown_timeout: Duration::from_secs(25),
             tag: String::new(),
             runners: Vec::new(),
+            identity: None,
+            app_info: Object::default(),
             kill_wait: Duration::from_secs(2),
             scheduler: true,
             until_empty: false,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{BackgroundTask, Shared};
 use crate::error::Result;
-use crate::store::NextDue;
+use crate::store::{DueRules, NextDue};
 
 /// Jobs that are due a moment apart share a turn.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -53,8 +53,11 @@ impl Scheduler {
             return Ok(pause);
         }
         let store = shared.store();
-        let options_of = |class: &str| shared.registry.options(class);
-        Ok(match store.promote(&shared.holder, &options_of)? {
+        let rules = DueRules {
+            options_of: &|class| shared.registry.options(class),
+            screen: &|due| shared.registry.executors().find_map(|it| it.screen(due)),
+        };
+        Ok(match store.promote(&shared.holder, &rules)? {
             NextDue::Taken => {
                 self.promote = Instant::now() + WHILE_ANOTHER_PROMOTES;
                 WHILE_ANOTHER_PROMOTES

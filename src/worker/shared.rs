@@ -74,7 +74,8 @@ impl Shared {
             runners: settings.runners.clone(),
             started_at: store.clock.now(),
         };
-        let identity = profile.new_identity(&store.keys);
+        let identity = settings.identity.clone();
+        let identity = identity.unwrap_or_else(|| profile.new_identity(&store.keys));
         let mut classes = registry.handlers.iter().map(|it| (it.class, &it.options));
         let mut state = WorkerState::new(&settings);
         state.queues.any_limited = !settings.queue_limits.is_empty();

@@ -28,7 +28,8 @@ use super::notice as notices;
 use crate::error::Result;
 use crate::handler::{Context, Executor, SeatNeed};
 use crate::job::{Failure, JobResult, Payload};
-use crate::json::Value;
+use crate::json::{self, Value};
+use crate::store::Screened;
 use crate::sys::host;
 use crate::worker::{BackgroundTask, Mode, Shared};
 use exchange::Event;
@@ -36,6 +37,7 @@ use pool::Pool;
 
 /// How often a runner's missing processes are started and its news is logged.
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
+const SCREEN_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct RunnerSettings {
     pub name: &'static str,
@@ -59,12 +61,21 @@ pub(crate) enum Protocol {
     /// For stdq's own adapters. A job's line has only what they need, with the payload as a string,
     /// and they exchange news of the whole process with the worker.
     #[cfg_attr(not(feature = "ruby"), allow(dead_code))]
-    Adapter { logs_jobs: bool },
+    Adapter {
+        logs_jobs: bool,
+        screens_due_jobs: bool,
+    },
 }
 
 impl Protocol {
     fn logs_jobs(self) -> bool {
-        self == Self::Adapter { logs_jobs: true }
+        matches!(
+            self,
+            Self::Adapter {
+                logs_jobs: true,
+                ..
+            }
+        )
     }
 }
 
@@ -172,6 +183,23 @@ impl Executor for Runner {
             });
             self.ask("death", &death, self.pool.settings.start_timeout);
         }
+    }
+
+    fn screen(&self, due: &[&[u8]]) -> Option<Screened> {
+        let Protocol::Adapter {
+            screens_due_jobs: true,
+            ..
+        } = self.pool.settings.protocol
+        else {
+            return None;
+        };
+        // What is no text goes to the dead set, with no need of a screen.
+        let texts = due
+            .iter()
+            .map(|bytes| str::from_utf8(bytes).unwrap_or_default());
+        let answer = self.ask("due", &crate::json!(Vec::from_iter(texts)), SCREEN_PATIENCE);
+        let new = answer.and_then(|answer| json::parse(&answer).ok());
+        Some(new.map_or(Screened::Later, Screened::Into))
     }
 
     fn log_threads(&self) {

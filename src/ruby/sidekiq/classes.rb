@@ -18,7 +18,7 @@ module Stdq
 
       # In the form of stdq.json's "jobs", for the classes that have any.
       def options
-        owners = ObjectSpace.each_object(Class).select { |it| !it.singleton_class? && it.singleton_class.method_defined?(:get_sidekiq_options) }
+        owners = ObjectSpace.each_object(Class).select { |it| Sidekiq::Worker::Options > it }
         owners.select(&:name).to_h { |it| [it.name, options_of(it)] }.reject { |_, options| options.empty? }
       end
 

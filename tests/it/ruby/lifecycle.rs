@@ -151,3 +151,20 @@ fn the_yaml_can_name_the_app_with_no_flag_at_all() {
     Finished::run(&mut stdq(&redis, &["work", "--until-empty"])).success();
     assert_eq!(redis.items("events"), ["ran"]);
 }
+
+#[test]
+fn the_dead_set_is_capped_only_if_the_app_says_so() {
+    for (app, kept) in [
+        ("", 10_003),
+        ("server { settings[:dead_max_jobs] = 10_000 }", 10_000),
+    ] {
+        let redis = Redis::start();
+        let script =
+            "Sidekiq.redis { |it| 10_002.times { |n| it.zadd('dead', Time.now.to_f - 9, n.to_s) } }
+            Sidekiq::Client.push('class' => 'Missing', 'args' => [], 'retry' => 0)";
+        set_up(&redis, app, script);
+        drain(&redis, &[]);
+        let count = redis.number(&["ZCARD", "dead"]);
+        assert!((kept - 1..=kept).contains(&count), "{count}");
+    }
+}

@@ -18,13 +18,13 @@ fn classes_declare_options_that_subclasses_inherit_and_the_config_file_overrides
     ActiveJob::Base.queue_adapter = :sidekiq
     ActiveJob::Base.include(Sidekiq::Worker::Options) unless ActiveJob::Base.respond_to?(:sidekiq_options)
     class Parent < Base
-      sidekiq_options stdq: {timeout: '100ms'}
-      def perform = (sleep 0.5; note self.class)
+      sidekiq_options stdq: {timeout: '1s'}
+      def perform = (sleep(is_a?(Overridden) ? 1.5 : 600); note self.class)
     end
     class Child < Parent; sidekiq_options stdq: {limit: {concurrent: 1}}; end
     class Overridden < Parent; end
     class Active < ActiveJob::Base
-      sidekiq_options stdq: {timeout: 0.1.seconds}
+      sidekiq_options stdq: {timeout: 2.seconds}
       def perform = sleep
     end";
     let app = ["require 'active_support/all'\n", app].concat();
@@ -70,6 +70,42 @@ fn a_job_gives_a_result_progress_follow_ups_and_members_for_its_batch() {
     let status: Value = status.parse().unwrap();
     assert_eq!(status["result"], json!({"sum": 3}));
     assert!(status["progress"].to_string().contains('2'), "{status}");
+}
+
+#[test]
+fn uniqueness_order_and_expiry_that_a_class_declares_hold_for_its_own_pushes() {
+    let redis = Redis::start();
+    let app = "class Once < Note; sidekiq_options unique_for: 600; end
+    class Late < Note; sidekiq_options expires_in: 0.001; end
+    class InOrder < Base
+      sidekiq_options stdq: {ordered: true}
+      def perform(step) = (sleep 0.05 * (3 - step); note step)
+    end";
+    let script = "3.times { |it| Once.perform_async('once'); InOrder.perform_async(it) }
+        Late.perform_async('late')";
+    set_up(&redis, app, script);
+    drain(&redis, &[]);
+    let mut events = redis.items("events");
+    assert_eq!(sorted(events.clone()), ["0", "1", "2", "once"]);
+    events.retain(|event| event != "once");
+    assert_eq!(events, ["0", "1", "2"]);
+}
+
+#[test]
+fn ruby_pushes_a_batch_whose_members_and_callback_are_its_own_jobs() {
+    let redis = Redis::start();
+    let app = "class Page < Base
+      def perform(number)
+        Stdq.follow_up(in_batch: true) { Page.perform_async(2) } if number == 1
+        note number
+      end
+    end";
+    let script = "Sidekiq::Client.push('class' => 'Stdq::Batch', 'args' => [{
+        'jobs' => [{'class' => 'Page', 'args' => [1]}],
+        'on_success' => {'class' => 'Note', 'args' => ['bound']}}])";
+    set_up(&redis, app, script);
+    drain(&redis, &[]);
+    assert_eq!(redis.items("events"), ["1", "2", "bound"]);
 }
 
 #[test]

@@ -146,6 +146,36 @@ fn since_7_0_each_capsule_has_its_own_queues_and_threads() {
 }
 
 #[test]
+fn client_middleware_changes_or_stops_a_due_job() {
+    let app = "class Reroute
+      def call(_, job, *) = job['args'] == ['stop'] ? (note('stopped'); nil) : (job['queue'] = 'other'; yield)
+    end
+    server do |config|
+      config.client_middleware { |chain| chain.add Reroute }
+      Sidekiq::Scheduled::Poller.define_method(:initial_wait) {}
+    end";
+    under_both(|redis, start| {
+        set_up(
+            redis,
+            app,
+            "%w[stop go].each { |it| Note.perform_in(3600, it) }",
+        );
+        redis.make_due("schedule");
+        let worker = start(&[]);
+        let moved = redis.await_jobs("queue:other", 1).remove(0);
+        assert_eq!(await_events(redis, 1), ["stopped"]);
+        stop(worker);
+        assert_eq!(moved["args"], json!(["go"]));
+        let digits = |name: &str| moved[name].to_string().split('.').next().unwrap().len();
+        assert_eq!(digits("enqueued_at"), digits("created_at"));
+        assert_eq!(
+            redis.jobs("schedule").len() + redis.jobs("queue:default").len(),
+            0
+        );
+    });
+}
+
+#[test]
 fn an_app_s_own_way_to_enqueue_due_jobs_is_used() {
     let app = "server {
         class OwnEnq < Sidekiq::Scheduled::Enq

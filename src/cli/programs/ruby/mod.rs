@@ -15,12 +15,14 @@ use crate::cli::work::Purpose;
 use crate::client;
 use crate::error::{Error, Result};
 use crate::job::Format;
-use crate::json::Value;
+use crate::json::{Object, Value};
 use crate::log::{LogFormat, LogLevel};
 use crate::process::runner::{Protocol, Runner, RunnerSettings};
 use crate::process::{Lifetime, await_turn};
+use crate::random;
 use crate::ruby::{App, AppSettings};
-use crate::store::Queue;
+use crate::store::{Queue, sidekiq_identity};
+use crate::sys::host;
 use crate::worker::Settings;
 
 pub(in crate::cli) const FLAGS: &[Flag] = &[
@@ -110,12 +112,17 @@ pub(in crate::cli) fn runner(
     }
     let format = call.client()?.format();
     let processes = call.read("ruby-processes", runners::count)?.unwrap_or(1);
+    if format == Format::Sidekiq {
+        // Gems look the app's process up in Redis by the name that Sidekiq has for it.
+        worker.identity = Some(sidekiq_identity(&host::name(), &random::id()[..12]));
+    }
     let options = adapter_options(call, worker, purpose)?;
     let app = App::new(format, &options, processes, variables(call, format)?)?;
     let mut settings = RunnerSettings {
         name: NAME,
         protocol: Protocol::Adapter {
-            logs_jobs: format == Format::Sidekiq,
+            logs_jobs: false,
+            screens_due_jobs: false,
         },
         processes,
         threads: 1,
@@ -160,6 +167,10 @@ pub(in crate::cli) fn runner(
         return Err(Error::invalid(faults.join("; ")));
     }
 
+    settings.protocol = Protocol::Adapter {
+        logs_jobs: format == Format::Sidekiq,
+        screens_due_jobs: report.has_client_middleware,
+    };
     settings.threads = report.capsules.iter().map(|it| it.threads).sum();
     settings.shutdown_grace = span(Some(report.shutdown_grace)).unwrap_or_default();
     worker.concurrency = settings.threads.saturating_mul(processes);
@@ -214,7 +225,7 @@ fn adapter_options(call: &Call, worker: &Settings, purpose: Purpose) -> Result<V
         "log_level": level.map(|(name, _)| *name).filter(|_| sets_log_level(call)),
         "log_format": call.text("log-format")?.map(|_| format),
         "scheduler": worker.scheduler,
-        "identity": None::<String>,
+        "identity": worker.identity,
         "pid": std::process::id(),
         "is_check": purpose == Purpose::Check,
         "classes": classes,
@@ -254,6 +265,7 @@ fn configure(call: &Call, app: &AppSettings, worker: &mut Settings) -> Result<()
     if app.logs_json {
         worker.log_format = LogFormat::Json;
     }
+    worker.app_info = for_dashboards(app);
     worker.scheduler &= !app.promotes;
     if let (None, Some(timeout)) = (call.text("timeout")?, span(app.timeout)) {
         worker.shutdown_timeout = timeout;
@@ -265,6 +277,31 @@ fn configure(call: &Call, app: &AppSettings, worker: &mut Settings) -> Result<()
         worker.dead_limits.jobs = jobs;
     }
     Ok(())
+}
+
+/// The members that Sidekiq would have had in its record of the process.
+fn for_dashboards(app: &AppSettings) -> Object {
+    let mut info = Object::default();
+    info.insert("labels", [&["stdq".to_owned()][..], &app.labels].concat());
+    if app.capsules.len() > 1 {
+        let mut capsules = Object::default();
+        let mut all_weights = Vec::new();
+        for capsule in &app.capsules {
+            let mut weights = Object::default();
+            for (queue, weight) in &capsule.queues {
+                weights.insert(queue, weight);
+            }
+            let is_weighted = capsule.queues.iter().any(|(_, weight)| *weight > 0);
+            let mode = if is_weighted { "weighted" } else { "strict" };
+            let shown =
+                crate::json!({"concurrency": capsule.threads, "mode": mode, "weights": &weights});
+            capsules.insert(&capsule.name, shown);
+            all_weights.push(weights);
+        }
+        info.insert("capsules", capsules);
+        info.insert("weights", all_weights);
+    }
+    info
 }
 
 fn span(seconds: Option<f64>) -> Option<Duration> {
