@@ -1,11 +1,13 @@
 //! What an operator can do to jobs, and what that means for each one.
 
+use std::cell::Cell;
+
 use super::secrecy::Secrecy;
 use super::{Filter, Place, Record};
-use crate::capabilities::order::Turn;
+use crate::capabilities::order::inspect::{Rejoining, note_kill};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{self, Draft, Entry, Options, Payload, check_queue_name};
+use crate::job::{self, Draft, Options, Payload, check_queue_name};
 use crate::random;
 use crate::store::Keys;
 use crate::store::inspect::{Destination, Plan, Planner};
@@ -20,7 +22,8 @@ pub enum Action {
     /// Drops them for good.
     Delete,
     /// Enqueues scheduled, retrying or dead jobs now, and the extra attempt is free. Jobs that wait
-    /// for a limit ask for room again. A dead job of an ordered key that has gone on joins its back.
+    /// for a limit ask for room again. A killed job of an ordered key regains its place, and one
+    /// that died by itself joins the back if its key has gone on.
     Retry,
     /// Sends them to the dead set.
     Kill,
@@ -36,6 +39,8 @@ pub struct Progress {
     pub examined: u64,
     /// Those that it has changed.
     pub changed: u64,
+    /// Whether it has passed over a job whose hidden arguments could not be searched.
+    pub has_unsearched: bool,
 }
 
 impl Action {
@@ -48,7 +53,7 @@ impl Action {
     pub(crate) fn applies_to(&self, record: &Record) -> bool {
         let needs_a_job = matches!(self, Self::Retry | Self::Move(_));
         let is_possible = record.payload.is_some() || !needs_a_job;
-        self.suits(record.place()) && is_possible && !record.runs_in_ruby
+        self.suits(record.place()) && is_possible && !record.runs_in_ruby && !record.is_stopping
     }
 
     fn objection(&self, place: &Place) -> Option<&'static str> {
@@ -81,6 +86,7 @@ pub(super) struct Change<'a> {
     pub started: Moment,
     pub now: &'a dyn Fn() -> Moment,
     pub progress: Progress,
+    pub has_unsearched: Cell<bool>,
     pub report: &'a mut dyn FnMut(Progress),
 }
 
@@ -119,13 +125,13 @@ impl Change<'_> {
         let queue = queue_of(record)?;
         let peer = self.keys.peer();
         peer.address(&mut draft, &queue);
-        let retried = Payload::parse_any_size(draft.finish().into()).ok()?;
-        if let Some(order) = Turn::of(job).filter(|_| *place == Place::Dead) {
-            return Some(Destination::Order {
-                key: order.key.into(),
-                job: Entry::new(retried, queue),
-            });
+        if *place == Place::Dead
+            && peer.has_jids()
+            && let Some(job) = Rejoining::of(job, &mut draft, &queue)
+        {
+            return Some(Destination::Order(job));
         }
+        let retried = Payload::parse_any_size(draft.finish().into()).ok()?;
         Some(Destination::Queue {
             name: queue,
             payload: peer.queued(&retried, &now.stamp()),
@@ -147,6 +153,7 @@ impl Change<'_> {
             "queue",
             &record.queue().unwrap_or(Options::DEFAULT.queue.into()),
         );
+        note_kill(job, record.place(), &mut draft);
         // Resque's page of failures needs an error to show.
         let needs_an_error = self.keys.peer().failure_list(self.keys).is_some();
         if needs_an_error && record.error_class().is_none() {
@@ -190,6 +197,9 @@ impl Planner for Change<'_> {
     fn plan(&self, mut record: Record) -> Option<Plan> {
         self.secrecy.apply(&mut record);
         let record = &record;
+        if self.filter.cannot_search(record) {
+            self.has_unsearched.set(true);
+        }
         if !(self.action.applies_to(record) && self.filter.matches(record)) {
             return None;
         }
@@ -207,6 +217,10 @@ impl Planner for Change<'_> {
         })
     }
 
+    fn revives_all(&self) -> bool {
+        *self.action == Action::Retry && self.filter.limit.is_none()
+    }
+
     fn room(&self) -> usize {
         self.filter
             .limit
@@ -217,6 +231,7 @@ impl Planner for Change<'_> {
     fn advance(&mut self, examined: usize, changed: usize) {
         self.progress.examined += examined as u64;
         self.progress.changed += changed as u64;
+        self.progress.has_unsearched = self.has_unsearched.get();
         (self.report)(self.progress);
     }
 }

@@ -21,12 +21,15 @@ pub struct Filter {
     error: Option<String>,
     batch: Option<String>,
     text: String,
+    value: Option<String>,
     /// What one search box was given: such text, an id, or part of a class.
     pub(crate) search: Option<String>,
     /// The start of a `Record::fingerprint`.
     pub(crate) fingerprint: Option<String>,
     pub(crate) lacks_class: bool,
     pub(crate) lacks_error_class: bool,
+    /// Only jobs that are dead or have an error.
+    pub(crate) has_failed: bool,
     pub(crate) reversed: bool,
     pub(crate) skip: usize,
     pub(crate) limit: Option<usize>,
@@ -75,6 +78,12 @@ impl Filter {
         self
     }
 
+    /// Jobs that have exactly this string or number among their arguments, at any depth.
+    pub fn value(mut self, value: impl Into<String>) -> Self {
+        self.value = Some(value.into());
+        self
+    }
+
     /// Lists from the end of the place. A change cannot.
     pub fn reverse(mut self) -> Self {
         self.reversed = true;
@@ -100,6 +109,7 @@ impl Filter {
             &self.queue,
             &self.error,
             &self.batch,
+            &self.value,
             &self.search,
             &self.fingerprint,
         ];
@@ -108,6 +118,12 @@ impl Filter {
             && named.iter().all(|name| name.is_none())
             && !self.lacks_class
             && !self.lacks_error_class
+            && !self.has_failed
+    }
+
+    /// How many jobs it names by their ids.
+    pub(super) fn count_ids(&self) -> usize {
+        self.ids.len()
     }
 
     /// Where nothing is escaped, a name that a job has must be somewhere in its text.
@@ -123,9 +139,25 @@ impl Filter {
     }
 
     pub(super) fn matches(&self, record: &Record) -> bool {
-        let meets = |condition: &Option<String>, test: &dyn Fn(&str) -> bool| {
-            condition.as_deref().is_none_or(test)
+        self.matches_facts(record) && self.matches_texts(record)
+    }
+
+    /// Whether the job might match, if its arguments were not hidden.
+    pub(super) fn cannot_search(&self, record: &Record) -> bool {
+        record.hides_args && self.matches_facts(record) && !self.matches_texts(record)
+    }
+
+    fn matches_texts(&self, record: &Record) -> bool {
+        let is_an_argument = |value: &str| {
+            let job = record.payload.as_ref().filter(|_| !record.hides_args);
+            job.is_some_and(|job| has_value(job.args(), value))
         };
+        (self.text.is_empty() || has_text(record, &self.text))
+            && meets(&self.search, &|text| is_found_by(record, text))
+            && meets(&self.value, &is_an_argument)
+    }
+
+    fn matches_facts(&self, record: &Record) -> bool {
         (self.ids.is_empty() || self.ids.contains(&*record.id()))
             && meets(&self.class, &|class| has_class(record, class))
             && meets(&self.queue, &|name| record.queue().as_deref() == Some(name))
@@ -133,13 +165,26 @@ impl Filter {
                 record.error_class().as_deref() == Some(class)
             })
             && meets(&self.batch, &|id| record.batch().as_deref() == Some(id))
-            && (self.text.is_empty() || has_text(record, &self.text))
-            && meets(&self.search, &|text| is_found_by(record, text))
+            && (!self.has_failed || record.has_failed())
             && meets(&self.fingerprint, &|start| {
                 record.fingerprint().starts_with(start)
             })
             && (!self.lacks_class || record.class().is_none_or(str::is_empty))
             && (!self.lacks_error_class || record.error_class().is_none_or(|it| it.is_empty()))
+    }
+}
+
+fn meets(condition: &Option<String>, test: &dyn Fn(&str) -> bool) -> bool {
+    condition.as_deref().is_none_or(test)
+}
+
+fn has_value(json: Raw, value: &str) -> bool {
+    if json.is_array() {
+        json.items().any(|item| has_value(item, value))
+    } else if json.is_object() {
+        json.members().any(|(_, member)| has_value(member, value))
+    } else {
+        json.as_word() == value
     }
 }
 
@@ -159,7 +204,10 @@ fn has_class(record: &Record, class: &str) -> bool {
 }
 
 fn has_text(record: &Record, text: &str) -> bool {
-    let args = record.args_text();
+    let args = match record.hides_args {
+        true => "".into(),
+        false => record.args_text(),
+    };
     // Clients differ in what they escape, so both sides are compared as stdq would write them.
     let is_in_escaped_args = || {
         let mut quoted = String::new();

@@ -7,6 +7,9 @@ use super::{Action, Admin, FailureGroup, Filter, Place, Progress, Record};
 use crate::error::Result;
 use crate::store::inspect::{Planner, ScanOptions};
 
+/// A job can slip from a place that is yet to be searched into one that has been.
+const SEARCHES: usize = 3;
+
 impl Admin {
     /// Shows `visit` each match in order, in constant memory, until it returns false.
     ///
@@ -31,10 +34,25 @@ impl Admin {
     /// The first job with this [id](Record::id), by a search of the whole place. A search of
     /// [`Anywhere`](Place::Anywhere) also finds a job that Ruby is running.
     pub fn find(&self, place: &Place, id: &str) -> Result<Option<Record>> {
-        match self.list(place, &Filter::new().id(id).limit(1))?.pop() {
-            None if *place == Place::Anywhere => self.find(&Place::Running, id),
-            found => Ok(found),
+        let filter = Filter::new().id(id).limit(1);
+        match place {
+            Place::Anywhere => self.locate(&filter),
+            _ => Ok(self.list(place, &filter)?.pop()),
         }
+    }
+
+    /// The first match anywhere, even if it is on the move.
+    pub(crate) fn locate(&self, filter: &Filter) -> Result<Option<Record>> {
+        let filter = filter.clone().limit(1);
+        for place in [&Place::Anywhere; SEARCHES]
+            .into_iter()
+            .chain([&Place::Running])
+        {
+            if let Some(job) = self.list(place, &filter)?.pop() {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
     }
 
     /// The matches among the retrying and the dead, or in one place, grouped by class and error
@@ -51,8 +69,7 @@ impl Admin {
         for place in places {
             self.for_all(place, &rest.clone(), &mut |record| {
                 rest.limit = rest.limit.map(|limit| limit.saturating_sub(1));
-                let has_error = record.error_class().is_some() || record.error_message().is_some();
-                if *record.place() == Place::Dead || has_error {
+                if record.has_failed() {
                     groups.add(record);
                 }
             })?;
@@ -102,9 +119,11 @@ impl Admin {
             started: now(),
             now,
             progress: Progress::default(),
+            has_unsearched: false.into(),
             report,
         };
         change.check(place)?;
+        let place = &self.real_place(place)?;
         change.secrecy = self.secrecy()?;
         change.started = store.read_clock()?;
         let outcome = match place {
@@ -117,6 +136,14 @@ impl Admin {
             Place::Queue(name) if *action == Action::Delete && filter.matches_all() => store
                 .change(place, &mut change)
                 .and_then(|()| store.forget_queue(name)),
+            Place::Anywhere if filter.count_ids() > 0 && *action != Action::Retry => (0..SEARCHES)
+                .try_for_each(|_| {
+                    let is_done = change.progress.changed >= filter.count_ids() as u64;
+                    match is_done || change.room() == 0 {
+                        true => Ok(()),
+                        false => store.change(place, &mut change),
+                    }
+                }),
             _ => store.change(place, &mut change),
         };
         let changed = change.progress.changed;
@@ -130,8 +157,8 @@ impl Admin {
         // With Resque the jid is one that the worker made up, which the held payload lacks, so only
         // the worker can drop the job.
         if !self.has_jids() {
-            let order = format!("CANCEL {}", running.id());
-            return self.store().signal(worker, &order).map(|()| true);
+            let (mut moves, id) = (self.store().moves(), running.id());
+            return moves.cancel(worker, &id, &id).apply().map(|_| true);
         }
         let mut copies = self.list(&Place::Held, &Filter::new().id(running.id()))?;
         copies.retain(|held| held.worker() == Some(worker));
@@ -149,7 +176,7 @@ impl Admin {
     fn cancel_running(&self, change: &mut Change, is_dry: bool) -> Result<()> {
         for process in self.processes()?.iter().filter(|it| it.is_stdq()) {
             for job in &process.running {
-                let is_chosen = change.room() > 0 && change.filter.matches(job);
+                let is_chosen = change.room() > 0 && !job.is_stopping && change.filter.matches(job);
                 let is_changed = is_chosen && (is_dry || self.cancel(&process.id, job)?);
                 change.advance(1, is_changed.into());
             }
@@ -175,13 +202,24 @@ impl Admin {
         filter: &Filter,
         visit: &mut dyn FnMut(Record) -> bool,
     ) -> Result<()> {
+        self.search(place, filter, visit).map(drop)
+    }
+
+    /// Returns how many jobs it passed over, since their hidden arguments could not be searched.
+    pub(crate) fn search(
+        &self,
+        place: &Place,
+        filter: &Filter,
+        visit: &mut dyn FnMut(Record) -> bool,
+    ) -> Result<u64> {
         // With no condition, Redis can skip by index.
         let unread = if filter.matches_all() { filter.skip } else { 0 };
         let mut skip = filter.skip - unread;
         let mut room = filter.limit.unwrap_or(usize::MAX);
         let secrecy = self.secrecy()?;
+        let mut unsearched = 0;
         self.store().records(
-            place,
+            &self.real_place(place)?,
             ScanOptions {
                 reversed: filter.reversed,
                 skip: unread,
@@ -189,6 +227,7 @@ impl Admin {
             &mut |mut record| {
                 secrecy.apply(&mut record);
                 if room == 0 || !filter.matches(&record) {
+                    unsearched += u64::from(filter.cannot_search(&record));
                     return room > 0;
                 }
                 if skip > 0 {
@@ -198,6 +237,7 @@ impl Admin {
                 room -= 1;
                 visit(record) && room > 0
             },
-        )
+        )?;
+        Ok(unsearched)
     }
 }

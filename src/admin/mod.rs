@@ -20,6 +20,7 @@ pub(crate) mod coverage;
 mod failures;
 mod filter;
 mod jobs;
+mod orders;
 mod secrecy;
 
 use std::sync::Arc;
@@ -41,10 +42,10 @@ pub use crate::store::inspect::{
 use crate::capabilities::batches::BatchStatus;
 use crate::client::Client;
 use crate::clock::Moment;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::job::{Format, check_queue_name};
 use crate::store::Store;
-use secrecy::HIDDEN_LOCK;
+use crate::store::inspect::MASK;
 
 /// An operator's view of one Redis. Clones are cheap, and share the client's connections.
 ///
@@ -127,38 +128,8 @@ impl Admin {
 
     /// The limits under which jobs run or wait, by id.
     pub fn limits(&self) -> Result<Vec<LimitStatus>> {
-        self.store().limits()
-    }
-
-    /// The ordered keys that have a job under way, by key.
-    pub fn orders(&self) -> Result<Vec<OrderStatus>> {
-        self.refuse_resque("ordered jobs")?.orders()
-    }
-
-    /// Lets an ordered key go on without its first job, which must be dead or gone, as it is when
-    /// Ruby has run it. False if there is no such key, or it has just gone on by itself.
-    pub fn proceed(&self, key: &str) -> Result<bool> {
-        self.proceed_from(key, None)
-    }
-
-    /// The same, but with a `first` only while that job is the key's first.
-    pub(crate) fn proceed_from(&self, key: &str, first: Option<&str>) -> Result<bool> {
-        let order = self.refuse_resque("ordered jobs")?.order(key)?;
-        let Some(order) = order.filter(|order| first.is_none_or(|jid| jid == order.first)) else {
-            return Ok(false);
-        };
-        if !order.stopped
-            && let Some(job) = self.find(&Place::Anywhere, &order.first)?
-            && *job.place() != Place::Dead
-        {
-            let problem = format!(
-                "the key is not stuck: its first job, {}, is in {}",
-                order.first,
-                job.place()
-            );
-            return Err(Error::new(ErrorKind::Other, problem));
-        }
-        self.store().skip_first(&order)
+        let mut limits = self.store().limits()?;
+        self.mask_limits(&mut limits).map(|()| limits)
     }
 
     /// One page of the batches, starting with those that expire last.
@@ -171,7 +142,7 @@ impl Admin {
     pub fn locks(&self, mut visit: impl FnMut(LockStatus) -> bool) -> Result<()> {
         let secrecy = self.secrecy()?;
         self.refuse_resque("unique jobs")?.locks(&mut |mut lock| {
-            lock.name = secrecy.lock_name(&lock.name);
+            lock.name = secrecy.key(&lock.name);
             visit(lock)
         })
     }
@@ -185,10 +156,10 @@ impl Admin {
     pub(crate) fn unlock_from(&self, name: &str, owner: Option<&str>) -> Result<bool> {
         let store = self.refuse_resque("unique jobs")?;
         let mut real_name = None;
-        if name.contains(HIDDEN_LOCK) {
+        if name.contains(MASK) {
             let secrecy = self.secrecy()?;
             store.locks(&mut |lock| {
-                real_name = Some(lock.name).filter(|real| secrecy.lock_name(real) == name);
+                real_name = Some(lock.name).filter(|real| secrecy.key(real) == name);
                 real_name.is_none()
             })?;
         }
@@ -226,6 +197,7 @@ impl Admin {
     /// Returns every job that waits in stdq's own keys to its queue, where Ruby's workers can take
     /// it, and says how many there were. First stop stdq's workers, and [recover](Self::recover)
     /// all that they held. It also leaves it to Redis to expire locks, batches and statuses.
+    /// An ordered key whose first job is scheduled, retrying or dead stays as it is.
     pub fn requeue_waiting(&self) -> Result<u64> {
         // A key's first job may wait for a limit, and must stay ahead of the others.
         let limited = self.store().requeue_all_waiting()? as u64;
@@ -274,7 +246,7 @@ impl Admin {
         self.store().signal(id, order)
     }
 
-    fn refuse_resque(&self, what: &str) -> Result<&Store> {
+    pub(crate) fn refuse_resque(&self, what: &str) -> Result<&Store> {
         if !self.has_jids() {
             return Err(Error::invalid(format!("Resque's format has no {what}")));
         }

@@ -245,6 +245,7 @@ impl Payload {
             name.starts_with("stdq_")
                 && !field::ALL.contains(&&**name)
                 && !capabilities::is_mark(name)
+                && name != capabilities::order::TURN
         };
         let members = match self.before_own_fields as usize {
             0 => self.raw().members(),

@@ -200,7 +200,8 @@ impl Store {
     }
 
     /// Tells dashboards, which may have no config, whether each class's arguments are hidden.
-    pub(crate) fn publish_hidden(&self, classes: &[(&str, bool)]) -> Result<()> {
+    /// A name that ends in a colon is one that such a class's limits or order share.
+    pub(crate) fn publish_hidden(&self, classes: &[(String, bool)]) -> Result<()> {
         let key = self.keys.hidden_classes();
         let mut moves = self.moves();
         for (class, is_hidden) in classes {

@@ -55,6 +55,7 @@ pub(crate) enum Ending {
 /// What one class has done since the last heartbeat.
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
+    pub has_no_handler: bool,
     successes: Runs,
     failures: Runs,
     deaths: u64,
@@ -114,16 +115,21 @@ impl Store {
 }
 
 impl Moves<'_> {
-    /// For at most `CLASSES_PER_CALL`. Jobs of an unknown class come with an empty name, and count
-    /// only in the totals.
+    /// For at most `CLASSES_PER_CALL`.
     pub(super) fn count(&mut self, worker: &str, tallies: &[(String, Tally)]) {
         let sum = |count: fn(&Tally) -> u64| tallies.iter().map(|(_, tally)| count(tally)).sum();
         self.count_in_total("processed", worker, sum(Tally::processed));
         self.count_in_total("failed", worker, sum(|tally| tally.failures.count));
-        for (class, tally) in tallies.iter().filter(|(class, _)| !class.is_empty()) {
+        for (class, tally) in tallies {
             self.count_in_periods(class, tally);
             self.count_in_histograms(class, tally);
-            self.count_since_the_start(class, tally);
+            // These counts never expire, so made-up classes get none of their own.
+            let label = if tally.has_no_handler {
+                "(no handler)"
+            } else {
+                class
+            };
+            self.count_since_the_start(label, tally);
         }
     }
 

@@ -46,7 +46,7 @@ const CHARTS: [Chart; 3] = [
         value: |period| period.failed,
     },
     Chart {
-        title: "Mean run time",
+        title: "Mean run time of successes",
         tone: "time",
         is_time: true,
         value: |period| {

@@ -93,6 +93,16 @@ impl Report {
                 stats.expired,
             ),
             (
+                "duplicates_total",
+                "Other clients' jobs dropped as duplicates",
+                stats.duplicates,
+            ),
+            (
+                "trimmed_total",
+                "Dead jobs deleted for the dead set's limits",
+                stats.trimmed,
+            ),
+            (
                 "recovered_total",
                 "Jobs taken back from dead workers",
                 stats.recovered,

@@ -4,6 +4,7 @@ mod backtrace;
 mod base64;
 mod chart;
 mod endpoints;
+mod excerpt;
 pub(crate) mod form;
 mod guard;
 mod html;

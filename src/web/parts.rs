@@ -1,7 +1,6 @@
 //! The pieces that pages are made of. A `tone` is one of the style sheet's colours.
 
 use super::html::{Html, Link, Show, html};
-use crate::json::Raw;
 
 pub(super) struct Table {
     /// The headings. One that starts with `>` aligns right. One with `~` wraps its text, and so does
@@ -117,45 +116,13 @@ pub(super) fn clipped(text: &str, most_letters: usize) -> Html {
     }
 }
 
-/// The start of a JSON text, with the escapes in its strings read. Quotes and backslashes stay
-/// escaped, so that it is still clear where a string ends.
-pub(super) fn readable(json: &str, most_letters: usize) -> Html {
-    let mut text = String::new();
-    let mut rest = json;
-    for _ in 0..=most_letters {
-        let length = match rest.as_bytes() {
-            [] => break,
-            [
-                b'\\',
-                b'u',
-                b'd' | b'D',
-                b'8' | b'9' | b'a' | b'b' | b'A' | b'B',
-                _,
-                _,
-                b'\\',
-                b'u',
-                ..,
-            ] => 12,
-            [b'\\', b'u', ..] => 6,
-            [b'\\', ..] => 2,
-            _ => rest.chars().next().map_or(1, char::len_utf8),
-        };
-        let (letter, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
-        rest = after;
-        if length == 1 || !letter.starts_with('\\') {
-            text.push_str(letter);
-            continue;
-        }
-        match Raw::new(&format!("\"{letter}\""))
-            .ok()
-            .and_then(Raw::as_str)
-            .as_deref()
-        {
-            Some("\"" | "\\") | None => text.push_str(letter),
-            Some(read) => text.push_str(read),
-        }
+/// A job's class, which may be missing or empty.
+pub(super) fn class_name(class: Option<&str>, most_letters: usize) -> Html {
+    match class {
+        None => html!("Not a job"),
+        Some(class) if class.trim().is_empty() => html!("(no class)"),
+        Some(class) => clipped(class, most_letters),
     }
-    clipped(&text, most_letters)
 }
 
 /// As in `1 job` or `1,250 jobs`.

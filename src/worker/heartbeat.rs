@@ -130,11 +130,17 @@ impl Heartbeat {
 
 fn meet_redis(shared: &Shared) -> Result<()> {
     shared.store().claim_layout()?;
-    let handlers = shared.registry.handlers.iter();
-    let classes: Vec<_> = handlers
-        .map(|handler| (handler.class, handler.options.hides_args))
-        .collect();
-    shared.store().publish_hidden(&classes)?;
+    let mut hidden = Vec::new();
+    for handler in &shared.registry.handlers {
+        let options = &handler.options;
+        hidden.push((handler.class.to_owned(), options.hides_args));
+        if options.hides_args {
+            let names = options.limits.iter().map(|limit| limit.keyed_name());
+            let names = names.chain(options.order.map(|order| order.keyed_name()));
+            hidden.extend(names.flatten().map(|name| ([name, ":"].concat(), true)));
+        }
+    }
+    shared.store().publish_hidden(&hidden)?;
     Ok(())
 }
 

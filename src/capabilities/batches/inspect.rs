@@ -20,6 +20,27 @@ impl Store {
             .collect()
     }
 
+    /// The jids of these batches' callbacks, each with the index of its batch.
+    #[cfg(feature = "web")]
+    pub(crate) fn callbacks_of(&self, batches: &[BatchStatus]) -> Result<Vec<(String, usize)>> {
+        let mut reads = self.reads();
+        for batch in batches {
+            reads.add(&[
+                &"HMGET",
+                &self.keys.batch(&batch.id),
+                &"complete:jid",
+                &"success:jid",
+            ]);
+        }
+        let mut replies = reads.send()?;
+        let mut callbacks = Vec::new();
+        for index in 0..batches.len() {
+            let jids = replies.next().into_texts().into_iter();
+            callbacks.extend(jids.filter(|jid| !jid.is_empty()).map(|jid| (jid, index)));
+        }
+        Ok(callbacks)
+    }
+
     pub(crate) fn count_batches(&self) -> Result<usize> {
         let mut reads = self.reads();
         reads.add(&[&"ZCOUNT", &self.keys.batches(), &self.clock.now(), &"inf"]);

@@ -43,13 +43,13 @@ local function stand_in(batch, jid, set)
   expire_at(stands_in, math.max(deadline, deadline_of(stands_in) or 0))
 end
 
--- Enqueues a callback and forgets it, which is what makes it happen once.
+-- Enqueues a callback and forgets it, which is what makes it happen once. Its jid stays, for operators.
 local function call_back(batch, event, parent)
   local fields = {event, event .. ':queue', event .. ':jid'}
   local payload, queue, jid = unpack(call('HMGET', batch, unpack(fields)))
   if not payload then return end
   enqueue(queue, {payload})
-  call('HDEL', batch, unpack(fields))
+  call('HDEL', batch, unpack(fields, 1, 2))
   if parent then join(parent, {jid}) end
 end
 

@@ -81,6 +81,11 @@ impl Limit {
         self
     }
 
+    /// The name that it shares, if arguments follow that in its keys.
+    pub(crate) fn keyed_name(&self) -> Option<&'static str> {
+        self.by.and(self.name)
+    }
+
     pub(crate) fn lets_nothing_run(&self) -> bool {
         self.count == 0 || (self.scope == Scope::Rate && self.interval.is_zero())
     }

@@ -22,6 +22,9 @@ use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
 /// Its `key`, and whether its death `stops` that.
 pub(crate) const FIELD: &str = "stdq_order";
 
+/// When Redis took it into its key, in microseconds. A killed job regains its place by this.
+pub(crate) const TURN: &str = "stdq_turn";
+
 static LUA: Part = Part {
     needs: &[&JOBS, &ADD],
     source: lua!("steps.lua"),
@@ -68,7 +71,7 @@ impl Capability for OrderedJobs {
         for (number, Entry { payload: job, .. }) in (1..).zip(jobs) {
             if let Some(order) = Turn::of(job) {
                 // The script that releases a job adds the time.
-                let unstamped = job.edit().remove(&["enqueued_at"]).finish();
+                let unstamped = job.edit().remove(&["enqueued_at", TURN]).finish();
                 rows.row(number, &[&&*order.key, &unstamped, &job.class()]);
             }
         }

@@ -58,6 +58,11 @@ impl Order {
         self
     }
 
+    /// The name that it shares, if arguments follow that in its keys.
+    pub(crate) fn keyed_name(&self) -> Option<&'static str> {
+        self.by.and(self.name)
+    }
+
     pub(super) fn mark(self, class: &str, list: Raw) -> Value {
         mark(
             self.name.unwrap_or(class),

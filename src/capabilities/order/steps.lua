@@ -67,6 +67,11 @@ local function may_have_unadmitted(queue, class)
   return last:sub(-#UNADMITTED) == UNADMITTED or last:find(cjson.encode(class), 1, true) and not last:find('"stdq_order":', 1, true)
 end
 
+-- Ends a payload with the job's turn.
+local function with_turn(payload, number)
+  return payload:sub(1, -2) .. string.format(',"stdq_turn":%d}', now() * 1e6 + number)
+end
+
 -- A job goes behind its key's first, or becomes that. But it must not pass the jobs that were pushed
 -- before it and are not admitted yet, so then it goes through the queue as they do.
 --   rows   a key, the job's payload without "enqueued_at", and its class
@@ -84,10 +89,11 @@ function steps.join_orders(rows)
     elseif can_queue and is_mixed[job.queue] then
       job.payload = job.payload:sub(1, -2) .. UNADMITTED
     elseif first_of[key] and not is_first then
-      append(behind, key, job.due .. '\n' .. job.queue .. '\n' .. job.jid .. '\n' .. rows[at + 2])
+      append(behind, key, job.due .. '\n' .. job.queue .. '\n' .. job.jid .. '\n' .. with_turn(rows[at + 2], rows[at]))
       job.order, job.is_placed = key, true
     else
       job.order, first_of[key], firsts[#firsts + 1], firsts[#firsts + 2] = key, job.jid, key, job.jid
+      if not job.payload:find('"stdq_turn":', 1, true) then job.payload = with_turn(job.payload, rows[at]) end
     end
   end
   -- A key of the wrong type must fail before any other is written.

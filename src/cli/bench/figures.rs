@@ -13,6 +13,8 @@ pub(super) struct Figures {
     pub idle: Memory,
     pub peak: Memory,
     pub connections: u64,
+    /// The most that all its processes had at once.
+    pub threads: u64,
     pub featured: Vec<(Load, Throughput)>,
 }
 

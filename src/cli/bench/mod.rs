@@ -1,5 +1,6 @@
 //! `stdq bench`
 
+mod copy;
 mod figures;
 mod load;
 mod report;
@@ -15,9 +16,10 @@ use super::flags::Flag;
 use super::programs::split;
 use super::setting::{Origin, Setting};
 use super::{Command, output};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::Format;
 use crate::store::bench::QUEUE;
+use copy::OwnCopy;
 use load::Load;
 use report::Report;
 use rig::{Plan, Rig};
@@ -103,12 +105,13 @@ fn run(mut call: Call) -> Result<()> {
     } else {
         &call.given.words[..]
     };
+    let copy = OwnCopy::make()?;
     let mut contenders = Vec::new();
     for word in words {
         let (name, line) = word.split_once('=').unwrap_or((word, ""));
         contenders.push(Contender {
             name,
-            line: command_line(name, line, &call)?,
+            line: command_line(name, line, &call, &copy)?,
         });
     }
     let show = if call.is_on("json")? {
@@ -119,7 +122,15 @@ fn run(mut call: Call) -> Result<()> {
     let rig = Rig::claim(&call, plan)?;
     let measured = measure(&rig, &contenders);
     let cleared = rig.leave();
-    output::print(&show(&measured?)).and(cleared)
+    let report = measured?;
+    if !report.workers.is_empty() {
+        output::print(&show(&report))?;
+    }
+    let failures = Vec::from_iter(report.failures.iter().map(ToString::to_string));
+    if !failures.is_empty() {
+        return Err(Error::new(ErrorKind::Other, failures.join("; ")));
+    }
+    cleared
 }
 
 fn plan(call: &Call) -> Result<Plan> {
@@ -162,14 +173,19 @@ fn loads(call: &Call) -> Result<Vec<Load>> {
     Ok(loads)
 }
 
-fn command_line(name: &'static str, text: &'static str, call: &Call) -> Result<Vec<String>> {
+fn command_line(
+    name: &'static str,
+    text: &'static str,
+    call: &Call,
+    copy: &OwnCopy,
+) -> Result<Vec<String>> {
     let given = Setting {
         text,
         origin: Origin::Env(name),
     };
     match split(given)? {
         line if !line.is_empty() && !name.is_empty() => Ok(line),
-        _ if serve::WAYS.contains(&name) => serve::command_line(name, call),
+        _ if serve::WAYS.contains(&name) => serve::command_line(copy.path(), name, call),
         _ => Err(Error::invalid(format!(
             "expected thread, fork, command, persistent or 'NAME=PROGRAM WORD...', found {name}"
         ))),
@@ -180,15 +196,25 @@ fn measure(rig: &Rig, contenders: &[Contender]) -> Result<Report> {
     let mut report = Report {
         pushes_per_second: rig.fill_shelf()?,
         workers: Vec::new(),
+        failures: Vec::new(),
     };
-    for contender in contenders {
-        let blame = |error: Error| error.within(&contender.name);
-        let mut figures = trial::plain(rig, contender).map_err(blame)?;
-        for &load in &rig.plan.loads {
-            let throughput = trial::featured(rig, contender, load).map_err(blame)?;
-            figures.featured.push((load, throughput));
+    for contender in contenders.iter().take_while(|_| !rig.is_interrupted()) {
+        let mut fail = |error: Error| report.failures.push(error.within(&contender.name));
+        let Ok(mut figures) = trial::plain(rig, contender).map_err(&mut fail) else {
+            continue;
+        };
+        for &load in rig.plan.loads.iter().take_while(|_| !rig.is_interrupted()) {
+            match trial::featured(rig, contender, load) {
+                Ok(throughput) => figures.featured.push((load, throughput)),
+                Err(error) => fail(error.within(&load.name())),
+            }
         }
         report.workers.push((contender.name, figures));
+    }
+    if rig.is_interrupted() && report.failures.is_empty() {
+        report
+            .failures
+            .push(Error::new(ErrorKind::Other, "interrupted"));
     }
     Ok(report)
 }

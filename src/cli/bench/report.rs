@@ -1,6 +1,7 @@
 //! The figures, as tables with bars or as JSON.
 
 use super::figures::{Figures, Throughput};
+use crate::error::Error;
 use crate::json::{Object, ToJson, Value};
 use crate::log::printable;
 
@@ -10,6 +11,8 @@ pub(super) struct Report {
     pub pushes_per_second: u64,
     /// Each worker's name and figures.
     pub workers: Vec<(&'static str, Figures)>,
+    /// What ended a worker's turn early, each with its name.
+    pub failures: Vec<Error>,
 }
 
 /// One figure, as it is shown.
@@ -56,6 +59,7 @@ fn plain_cells(figures: &Figures) -> Vec<Cell> {
         cell("idle_pss_kib", "idle PSS, KiB", figures.idle.pss_kib, 1),
         cell("peak_rss_kib", "peak RSS, KiB", figures.peak.rss_kib, 1),
         cell("peak_pss_kib", "peak PSS, KiB", figures.peak.pss_kib, 1),
+        cell("threads", "peak threads", figures.threads, 1),
         cell("connections", "connections", figures.connections, 1),
     ]);
     cells
@@ -122,6 +126,8 @@ impl Report {
         let mut report = Object::default();
         report.insert("pushes_per_second", self.pushes_per_second.to_json());
         report.insert("workers", Value::Array(workers.collect()));
+        let failures = Vec::from_iter(self.failures.iter().map(ToString::to_string));
+        report.insert("failures", failures.to_json());
         format!("{}\n", Value::Object(report))
     }
 }
@@ -214,6 +220,7 @@ mod tests {
         let report = Report {
             pushes_per_second: 1000,
             workers,
+            failures: Vec::new(),
         };
         report.tables().lines().map(String::from).collect()
     }

@@ -145,10 +145,14 @@ impl Rig {
             bar(done, all, 20),
             printable(&name)
         ));
-        if INTERRUPTED.load(Ordering::Relaxed) {
+        if self.is_interrupted() {
             return Err(Error::new(ErrorKind::Other, "interrupted"));
         }
         Ok(())
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        INTERRUPTED.load(Ordering::Relaxed)
     }
 
     pub(super) fn leave(&self) -> Result<()> {

@@ -28,8 +28,8 @@ pub(super) const SLEEP: &str = "BenchSleep";
 pub(super) const PING: &str = "BenchPing";
 
 /// Starts this build as a worker that runs its jobs in this way.
-pub(super) fn command_line(way: &str, call: &Call) -> Result<Vec<String>> {
-    let mut line = vec![this_program()?, "bench".into(), [PREFIX, way].concat()];
+pub(super) fn command_line(program: String, way: &str, call: &Call) -> Result<Vec<String>> {
+    let mut line = vec![program, "bench".into(), [PREFIX, way].concat()];
     for name in [
         "concurrency",
         "tokens",
@@ -48,7 +48,7 @@ pub(super) fn command_line(way: &str, call: &Call) -> Result<Vec<String>> {
 }
 
 pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
-    let program = this_program()?.to_json();
+    let program = format!("/proc/{}/exe", std::process::id()).to_json();
     let command = |role, lives_on| {
         format!(r#""command":[{program},"bench","{PREFIX}{role}"],"persistent":{lives_on}"#)
     };
@@ -165,9 +165,4 @@ fn open(path: &str) -> io::Result<File> {
     } else {
         Err(io::Error::other("it is not a pipe"))
     }
-}
-
-fn this_program() -> Result<String> {
-    let path = env::current_exe().map_err(|cause| Error::cannot("find this program", &cause))?;
-    Ok(path.to_string_lossy().into_owned())
 }

@@ -54,6 +54,11 @@ impl Tree {
         memory
     }
 
+    pub(super) fn threads(&self) -> u64 {
+        let threads = |pid| numbers(read(pid, "status").split_once("\nThreads:")?.1).next();
+        family(self.0.pid).into_iter().filter_map(threads).sum()
+    }
+
     /// User and system time so far, with that of the children that have been waited for.
     pub(super) fn cpu(&self) -> Duration {
         let ticks = |pid| {

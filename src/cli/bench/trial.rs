@@ -190,6 +190,7 @@ impl Trial<'_> {
         let connections = gauges.connections.saturating_sub(self.before.connections);
         self.figures.connections = self.figures.connections.max(connections);
         self.figures.peak = self.figures.peak.highest(self.tree.memory());
+        self.figures.threads = self.figures.threads.max(self.tree.threads());
         if self.tree.has_ended() {
             return Err(failure(
                 "it ended; it must stay in the foreground until it is killed",

@@ -1,5 +1,6 @@
 //! `stdq check`, which says what would go wrong if a worker were started. It changes nothing.
 
+mod orders;
 mod queues;
 mod server;
 
@@ -100,9 +101,14 @@ fn examine(mut call: Call) -> Result<Report> {
             None
         }
     };
-    let admin = Admin::new(client);
+    let mut admin = Admin::new(client);
+    admin.hidden_classes = planned
+        .iter()
+        .flat_map(queues::Planned::hidden_classes)
+        .collect();
     if server::examine(admin.store(), allows_eviction, &mut report)
         && let Err(error) = queues::examine(&admin, planned.as_ref(), &mut report)
+            .and_then(|()| orders::examine(&admin, &mut report))
     {
         report.add(
             Verdict::Warning,

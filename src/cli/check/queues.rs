@@ -45,6 +45,12 @@ impl Planned {
         }
     }
 
+    pub(super) fn hidden_classes(&self) -> impl Iterator<Item = String> {
+        let handlers = self.registry.handlers.iter();
+        let hidden = handlers.filter(|handler| handler.options.hides_args);
+        hidden.map(|handler| handler.class.to_owned())
+    }
+
     fn serves(&self, queue: &str) -> bool {
         self.queue_lists.iter().any(|given| serves(given, queue))
     }

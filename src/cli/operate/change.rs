@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use super::list::remark;
 use super::{JSON, select};
 use crate::admin::{Action, Place, Progress};
 use crate::cli::Command;
@@ -90,7 +91,14 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
         is_on_screen: false,
         done: done_so_far,
     };
+    let mut has_unsearched = false;
+    let count_stopped = || match action {
+        Action::Kill => admin.store().count_stopped_orders(),
+        _ => Ok(0),
+    };
+    let stopped_before = count_stopped()?;
     let changed = admin.change(&action, &place, &filter, is_dry, &mut |progress| {
+        has_unsearched = progress.has_unsearched;
         meter.show(progress)
     });
     drop(meter);
@@ -109,6 +117,13 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
         changed += admin.change(&action, place, &filter, is_dry, &mut |_| ())?;
     }
 
+    select::remark_on_unsearched(has_unsearched);
+    if let stopped @ 1.. = count_stopped()?.saturating_sub(stopped_before) {
+        let keys = Count(stopped as usize, "ordered key");
+        remark(&format!(
+            "this has stopped {keys}; `stats ordered` says how to go on"
+        ));
+    }
     let would = if is_dry { "would have " } else { "" };
     if as_json {
         return print(&format!("{{\"changed\":{changed},\"dry_run\":{is_dry}}}\n"));
@@ -130,7 +145,12 @@ impl Meter<'_> {
     const PAUSE: Duration = Duration::from_millis(250);
     const PAUSE_IN_A_LOG: Duration = Duration::from_secs(5);
 
-    fn show(&mut self, Progress { examined, changed }: Progress) {
+    fn show(
+        &mut self,
+        Progress {
+            examined, changed, ..
+        }: Progress,
+    ) {
         let now = Instant::now();
         let mut out = io::stderr();
         if now < self.due || (!out.is_terminal() && now < self.due + Self::PAUSE_IN_A_LOG) {

@@ -50,7 +50,7 @@ fn ls(call: Call) -> Result<()> {
     let mut pages = Pages::new(&admin, rows::JOBS, as_json)?;
     let mut unreadable = 0u64;
     let mut hidden = 0u64;
-    admin.stream(&place, &filter, &mut |job| {
+    let unsearched = admin.search(&place, &filter, &mut |job| {
         if as_json && job.hides_args {
             hidden += 1;
             return true;
@@ -67,6 +67,17 @@ fn ls(call: Call) -> Result<()> {
         pages.printed.is_ok()
     })?;
     pages.finish("jobs")?;
+    select::remark_on_unsearched(unsearched > 0);
+    if let [jid] = &call.all("jid")?[..]
+        && pages.is_empty
+        && admin.has_jids()
+        && let Some(status) = admin.store().status(jid.text)?
+    {
+        remark(&format!(
+            "that job's state is {}; `stdq status JID` says more",
+            status.state
+        ));
+    }
     if unreadable > 0 {
         remark(&format!(
             "left out {unreadable} that cannot be pushed, being no job; list them without --json"

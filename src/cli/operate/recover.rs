@@ -86,8 +86,10 @@ fn check_that_none_waits(admin: &Admin) -> Result<()> {
         0 => Ok(()),
         count => {
             let jobs = Count(count as usize, "job");
-            let problem =
-                format!("{jobs} could not be moved; `ls waiting` and `ls ordered` show them");
+            let problem = format!(
+                "{jobs} could not be moved; `ls waiting` and `ls ordered` show them. If an ordered \
+                 key's first job is scheduled, retrying or dead, retry or delete it"
+            );
             Err(Error::new(ErrorKind::Other, problem))
         }
     }

@@ -35,6 +35,9 @@ pub(super) const TOTALS: &[Column] = &[
     ("dead", Count),
 ];
 
+/// Totals that are mostly zero, and are then left out of the table.
+pub(super) const RARE_TOTALS: &[Column] = &[("trimmed", Count), ("duplicates", Count)];
+
 pub(super) fn totals(stats: &Stats) -> Value {
     json!({
         "processed": stats.processed,
@@ -46,6 +49,8 @@ pub(super) fn totals(stats: &Stats) -> Value {
         "scheduled": stats.scheduled,
         "retries": stats.retries,
         "dead": stats.dead,
+        "trimmed": stats.trimmed,
+        "duplicates": stats.duplicates,
         "recovered": stats.recovered,
         "ordered": stats.ordered,
     })
@@ -120,6 +125,7 @@ pub(super) const JOBS: &[Column] = &[
     ("died_at", Time),
     ("started_at", Time),
     ("progress", Name),
+    ("stopping", Name),
     ("args", Text),
     ("error", Text),
     ("worker", Text),
@@ -149,6 +155,7 @@ pub(super) fn job(job: &Record, within: &Place) -> Value {
         "died_at": time("died"),
         "started_at": time("started"),
         "progress": job.progress().map(|it| format!("{}/{}", it.done, it.total)),
+        "stopping": job.is_stopping.then_some(true),
         "args": job.args_text(),
         "error": error,
         "worker": job.worker().filter(|_| *place != Place::Dead),
@@ -204,15 +211,26 @@ pub(super) const ORDERS: &[Column] = &[
     ("key", Name),
     ("first", Name),
     ("waiting", Count),
-    ("stopped", Name),
+    ("state", Name),
+    ("pushed_at", Time),
+    ("failures", Count),
+    ("to_go_on", Text),
+    ("error", Text),
 ];
 
 pub(super) fn order(order: &OrderStatus) -> Value {
+    let job = order.job.as_ref();
     json!({
         "key": order.key,
         "first": order.first,
         "waiting": order.waiting,
+        "state": order.state(),
+        "pushed_at": unix(job.and_then(|job| job.pushed_at)),
+        "failures": job.map(|job| job.failures).filter(|count| *count > 0),
+        "to_go_on": order.command_to_go_on(),
+        "error": job.and_then(|job| job.error.as_deref()),
         "stopped": order.stopped,
+        "stuck": order.stuck,
     })
 }
 
@@ -257,9 +275,9 @@ pub(super) const CLASSES: &[Column] = &[
     ("class", Name),
     ("processed", Count),
     ("failed", Count),
-    ("mean", Span),
-    ("total_time", Span),
+    ("success_mean", Span),
     ("failure_mean", Span),
+    ("total_time", Span),
 ];
 
 pub(super) fn class(times: &ClassTimes) -> Value {
@@ -267,8 +285,9 @@ pub(super) fn class(times: &ClassTimes) -> Value {
         "class": times.class,
         "processed": times.processed,
         "failed": times.failed,
+        "success_mean": seconds(times.mean()),
         "mean": seconds(times.mean()),
-        "total_time": seconds(times.time),
+        "total_time": seconds(times.time + times.failure_time),
         "failure_mean": seconds(times.failure_mean()),
     })
 }

@@ -1,5 +1,6 @@
 //! The place and the filter that a command line names.
 
+use super::list::remark;
 use crate::admin::{Filter, Place};
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
@@ -24,6 +25,11 @@ pub(super) const FLAGS: &[Flag] = &[
         "only jobs with this text in their arguments or error",
     ),
     Flag::new(
+        "value",
+        "VALUE",
+        "only jobs with exactly this string or number in their arguments",
+    ),
+    Flag::new(
         "error",
         "CLASS",
         "only jobs whose last error was of this class",
@@ -38,6 +44,12 @@ pub(super) const SHOW_ARGS: Flag = Flag::new(
     "",
     "show and search even the arguments that a class hides",
 );
+
+pub(super) fn remark_on_unsearched(has_any: bool) {
+    if has_any {
+        remark("hidden arguments were not searched; give --show-args");
+    }
+}
 
 type Narrow = fn(Filter, &'static str) -> Filter;
 
@@ -54,11 +66,12 @@ impl Call {
 
     /// A mistake here could delete the wrong jobs, so no value is ignored, and none may be empty.
     pub(super) fn filter(&self) -> Result<Filter> {
-        let conditions: [(_, Narrow); 6] = [
+        let conditions: [(_, Narrow); 7] = [
             ("jid", Filter::id),
             ("class", Filter::class),
             ("queue", Filter::queue),
             ("text", Filter::text),
+            ("value", Filter::value),
             ("error", Filter::error),
             ("batch", Filter::batch),
         ];

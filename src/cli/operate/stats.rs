@@ -1,6 +1,5 @@
 //! `stdq stats`
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::list::Pages;
@@ -14,7 +13,6 @@ use crate::cli::output::print;
 use crate::cli::setting::Setting;
 use crate::error::{Error, Result};
 use crate::json::Value;
-use crate::sort;
 
 pub(super) const COMMAND: Command = Command {
     name: "stats",
@@ -46,6 +44,8 @@ struct Extent {
     last: Option<Duration>,
     /// The overview has only the first few of what there can be very many of.
     is_overview: bool,
+    /// The most jobs that a search for other jobs may read.
+    most_read: usize,
 }
 
 type Sink<'a> = &'a mut dyn FnMut(Value);
@@ -121,6 +121,7 @@ fn run(call: Call) -> Result<()> {
     let extent = Extent {
         last: call.read("last", Setting::span)?,
         is_overview: false,
+        most_read: usize::MAX,
     };
     let admin = call.admin()?;
     if call.given.words.is_empty() {
@@ -139,14 +140,17 @@ fn run(call: Call) -> Result<()> {
 
 fn overview(admin: &Admin, as_json: bool) -> Result<()> {
     let mut totals = rows::totals(&admin.stats()?);
-    let sections = sections(admin)?;
+    let sections = sections(admin, usize::MAX)?;
     if as_json && let Value::Object(all) = &mut totals {
         for section in sections {
             all.set(section.name, Value::Array(section.rows));
         }
         return table::show(&[], &[totals], admin.now(), true);
     }
-    table::show(rows::TOTALS, &[totals], admin.now(), false)?;
+    let rare = rows::RARE_TOTALS.iter();
+    let rare = rare.filter(|(name, _)| totals[*name].to::<u64>().is_ok_and(|count| count > 0));
+    let columns = Vec::from_iter(rows::TOTALS.iter().chain(rare).copied());
+    table::show(&columns, &[totals], admin.now(), false)?;
     for section in sections.iter().filter(|it| it.is_worth_showing()) {
         let no = if section.rows.is_empty() { "no " } else { "" };
         print(&format!("\n{no}{}\n", section.name))?;
@@ -156,10 +160,11 @@ fn overview(admin: &Admin, as_json: bool) -> Result<()> {
 }
 
 /// What both `stats` and `top` show below the totals.
-pub(super) fn sections(admin: &Admin) -> Result<Vec<Section>> {
+pub(super) fn sections(admin: &Admin, most_read: usize) -> Result<Vec<Section>> {
     let extent = Extent {
         last: None,
         is_overview: true,
+        most_read,
     };
     let mut sections = Vec::new();
     for &Kind {
@@ -193,10 +198,8 @@ fn running(admin: &Admin, _: Extent, add: Sink) -> Result<()> {
     })
 }
 
-/// Those that have stopped come first, and then the longest.
 fn orders(admin: &Admin, extent: Extent, add: Sink) -> Result<()> {
-    let mut orders = admin.store().orders()?;
-    sort::by_key(&mut orders, |order| Reverse((order.stopped, order.waiting)));
+    let mut orders = admin.worst_orders(extent.most_read)?;
     if extent.is_overview {
         orders.truncate(MOST_IN_OVERVIEW);
     }

@@ -165,6 +165,9 @@ fn span(span: std::time::Duration) -> String {
     match span.as_secs() {
         0 if span.is_zero() => "0s".to_owned(),
         0 if span.as_millis() == 0 => format!("{}µs", span.as_micros()),
+        0 if span.as_millis() < 10 && span.as_micros() % 1000 >= 100 => {
+            format!("{}.{}ms", span.as_millis(), span.as_micros() % 1000 / 100)
+        }
         0 => format!("{}ms", span.as_millis()),
         seconds @ ..10 => format!("{seconds}.{}s", span.subsec_millis() / 100),
         seconds @ ..60 => format!("{seconds}s"),

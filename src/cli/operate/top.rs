@@ -88,7 +88,7 @@ fn run(call: Call) -> Result<()> {
 impl View {
     fn look(&mut self, admin: &Admin) -> Result<()> {
         let stats = admin.stats()?;
-        let mut sections = sections(admin)?;
+        let mut sections = sections(admin, Admin::AT_A_GLANCE)?;
         // The longest queues first, since the others may not fit.
         let size = |queue: &Value| queue["size"].to::<u64>().unwrap_or(0);
         sort::by_key(&mut sections[0].rows, |queue| Reverse(size(queue)));

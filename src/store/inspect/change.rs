@@ -6,9 +6,10 @@ use super::bounded::Item;
 use super::job_key::{JobKey, KeyType};
 use super::scan::{SEARCH_DEPTH, ScanOptions};
 use super::{Flow, Place, Record};
-use crate::capabilities::Fate;
+use crate::capabilities::order::inspect::{Rejoining, Returns};
+use crate::capabilities::{self, Acked, Fate};
 use crate::error::Result;
-use crate::job::{self, Entry, MAX_PAYLOAD, Payload};
+use crate::job::{self, Effects, Failure, MAX_PAYLOAD, Payload};
 use crate::redis::Reply;
 use crate::store::{Keys, Moves, Store};
 
@@ -17,7 +18,7 @@ use crate::store::{Keys, Moves, Store};
 const FEW: usize = 16;
 const FEW_BYTES: usize = MAX_PAYLOAD;
 /// A lock, a batch, an order and a status cost Redis many commands for each job.
-const MAX_MARKED: usize = 100;
+pub(crate) const MAX_MARKED: usize = 100;
 
 /// What becomes of one job.
 pub(crate) struct Plan {
@@ -32,11 +33,8 @@ pub(crate) enum Destination {
         name: String,
         payload: String,
     },
-    /// To the back of its ordered key, unless it is still that key's first job.
-    Order {
-        key: String,
-        job: Entry,
-    },
+    /// Into the list of its ordered key.
+    Order(Rejoining),
     /// To the schedule or the retry set.
     Later {
         place: job::Place,
@@ -54,13 +52,15 @@ pub(crate) trait Planner {
     fn may_want(&self, stored: &[u8]) -> bool;
     /// `None` leaves the job where it is.
     fn plan(&self, record: Record) -> Option<Plan>;
+    /// Whether it would return every match among the dead to where it can run.
+    fn revives_all(&self) -> bool;
     /// How many more jobs it would change.
     fn room(&self) -> usize;
     fn advance(&mut self, examined: usize, changed: usize);
 }
 
 /// A job of a chunk that is to change.
-pub(super) struct Chosen {
+pub(crate) struct Chosen {
     pub index: usize,
     pub plan: Plan,
 }
@@ -69,16 +69,33 @@ impl Store {
     pub(crate) fn change(&self, place: &Place, planner: &mut dyn Planner) -> Result<()> {
         let mut change = |key: &JobKey| {
             match key.kind {
-                _ if matches!(key.place, Place::Order(_)) => self.change_in_place(key, planner)?,
+                _ if matches!(key.place, Place::Order(_)) => self.change_behind(key, planner)?,
                 KeyType::List { front_is_left } => self.change_list(key, front_is_left, planner)?,
-                KeyType::SortedSet | KeyType::Hash => self.change_members(key, planner)?,
+                KeyType::SortedSet | KeyType::Hash => {
+                    // Jobs that had yet to join their keys must not get there before these.
+                    if key.place == Place::Dead && planner.revives_all() {
+                        self.rejoin_all(key, planner)?;
+                    }
+                    self.change_members(key, planner)?;
+                }
             }
             if planner.room() == 0 {
                 return Ok(Flow::Break(()));
             }
             Ok(Flow::Continue(()))
         };
-        self.each_key(place, false, &mut change).map(drop)
+        let mut places = vec![place.clone()];
+        if *place == Place::Anywhere {
+            // Taking out a key's first job would release the next, so those behind it go first.
+            places = self.every_place()?;
+            places.rotate_right(1);
+        }
+        for place in &places {
+            if self.each_key(place, false, &mut change)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Takes a queue off the list of queues, if it is empty.
@@ -90,10 +107,18 @@ impl Store {
     }
 
     fn change_members(&self, key: &JobKey, planner: &mut dyn Planner) -> Result<()> {
+        let mut returns = Returns::default();
         let mut change = |items: &[Item]| {
-            let chosen = choose(key, items, planner);
-            let jobs = chosen.iter().map(|it| (&items[it.index], &it.plan));
-            let changed = self.take_out_all(key, jobs, planner)?;
+            let mut jobs = Vec::new();
+            for Chosen { index, plan } in plans(key, items, planner) {
+                let has_room = jobs.len() + returns.wanted < planner.room();
+                match &plan.to {
+                    Destination::Order(job) => returns.add(job, &items[index], has_room),
+                    _ if has_room => jobs.push((&items[index], plan)),
+                    _ => {}
+                }
+            }
+            let changed = self.take_out_all(key, &jobs, planner)?;
             planner.advance(items.len(), 0);
             if planner.room() == 0 {
                 return Ok(ControlFlow::Break(()));
@@ -101,37 +126,8 @@ impl Store {
             Ok(ControlFlow::Continue(changed))
         };
         self.scan(key, &mut ScanOptions::default(), &mut change)
-            .map(drop)
-    }
-
-    /// For a list that must never go round, since its order is a promise. Each job costs a search.
-    fn change_in_place(&self, key: &JobKey, planner: &mut dyn Planner) -> Result<()> {
-        let take_out = |jobs: &[(Item, Plan)], examined, planner: &mut dyn Planner| {
-            planner.advance(examined, 0);
-            let jobs = jobs.iter().map(|(item, plan)| (item, plan));
-            self.take_out_all(key, jobs, planner).map(drop)
-        };
-        // The scan finds its way by each chunk's last job, so that one goes with the next chunk.
-        let mut last = None;
-        let mut change = |items: &[Item]| {
-            let mut jobs = Vec::from_iter(last.take_if(|_| !items.is_empty()));
-            for Chosen { index, plan } in choose(key, items, planner) {
-                let job = (items[index].clone(), plan);
-                if index + 1 == items.len() {
-                    last = Some(job);
-                } else {
-                    jobs.push(job);
-                }
-            }
-            take_out(&jobs, items.len(), planner)?;
-            if planner.room() == 0 {
-                return Ok(ControlFlow::Break(()));
-            }
-            Ok(ControlFlow::Continue(0))
-        };
-        self.scan(key, &mut ScanOptions::default(), &mut change)
             .map(drop)?;
-        take_out(last.as_slice(), 0, planner)
+        self.rejoin_orders(key, returns, planner)
     }
 
     /// Looks first, since a list with few jobs to change, or none, need not go round.
@@ -167,18 +163,16 @@ impl Store {
         Ok(())
     }
 
-    /// As many as the planner has room for, in calls that stay short. It returns how many changed.
-    fn take_out_all<'a>(
+    /// In calls that stay short. It returns how many changed.
+    fn take_out_all(
         &self,
         key: &JobKey,
-        jobs: impl Iterator<Item = (&'a Item, &'a Plan)>,
+        mut rest: &[(&Item, Plan)],
         planner: &mut dyn Planner,
     ) -> Result<usize> {
-        let jobs: Vec<_> = jobs.take(planner.room()).collect();
-        let mut rest = &jobs[..];
         let mut changed = 0;
         while !rest.is_empty() {
-            let (now, later) = rest.split_at(fitting_one_call(rest.iter().map(|(_, plan)| *plan)));
+            let (now, later) = rest.split_at(fitting_one_call(rest.iter().map(|(_, plan)| plan)));
             let mut moves = self.list_moves();
             for (item, plan) in now {
                 moves.take_out(key, item, plan).end();
@@ -191,7 +185,7 @@ impl Store {
 }
 
 /// How many of a chunk's plans one call can carry out.
-pub(super) fn fitting_one_call<'a>(plans: impl Iterator<Item = &'a Plan>) -> usize {
+pub(crate) fn fitting_one_call<'a>(plans: impl Iterator<Item = &'a Plan>) -> usize {
     let mut marked = 0;
     let fits = |plan: &&Plan| {
         marked += usize::from(plan.marked.is_some());
@@ -200,7 +194,11 @@ pub(super) fn fitting_one_call<'a>(plans: impl Iterator<Item = &'a Plan>) -> usi
     plans.take_while(fits).count()
 }
 
-pub(super) fn choose(key: &JobKey, items: &[Item], planner: &dyn Planner) -> Vec<Chosen> {
+pub(crate) fn choose(key: &JobKey, items: &[Item], planner: &dyn Planner) -> Vec<Chosen> {
+    plans(key, items, planner).take(planner.room()).collect()
+}
+
+fn plans(key: &JobKey, items: &[Item], planner: &dyn Planner) -> impl Iterator<Item = Chosen> {
     items
         .iter()
         .enumerate()
@@ -209,12 +207,16 @@ pub(super) fn choose(key: &JobKey, items: &[Item], planner: &dyn Planner) -> Vec
             let plan = planner.plan(key.record(item))?;
             Some(Chosen { index, plan })
         })
-        .take(planner.room())
-        .collect()
+}
+
+/// How many moves came before the first that ended with 1, which asks to be sent again.
+pub(crate) fn count_done(results: &[Reply]) -> usize {
+    let is_done = |result: &&Reply| **result != Reply::Integer(1);
+    results.iter().take_while(is_done).count()
 }
 
 /// Counts the moves that ran to their end, and only then fails on those that Redis refused.
-pub(super) fn report(
+pub(crate) fn report(
     results: &[Reply],
     examined: usize,
     planner: &mut dyn Planner,
@@ -231,7 +233,7 @@ pub(super) fn report(
 }
 
 impl Moves<'_> {
-    fn take_out(&mut self, key: &JobKey, item: &Item, plan: &Plan) -> &mut Self {
+    pub(crate) fn take_out(&mut self, key: &JobKey, item: &Item, plan: &Plan) -> &mut Self {
         let Item { bytes, label } = item;
         match key.kind {
             KeyType::List { front_is_left } => {
@@ -251,17 +253,17 @@ impl Moves<'_> {
                 self.deliver(plan);
                 self.hash_delete(&key.name, &[label]);
                 // Nor by its jid, which the worker may be running anew by the time it reads this.
-                self.signal(&key.owner, &format!("CANCEL {label}"));
+                self.cancel(&key.owner, label, &key.record(item).id());
             }
         }
         self.release(key, item, plan).forget_empty_second(key)
     }
 
-    pub(super) fn deliver(&mut self, plan: &Plan) -> &mut Self {
+    pub(crate) fn deliver(&mut self, plan: &Plan) -> &mut Self {
         match &plan.to {
             Destination::Nowhere => self,
             Destination::Queue { name, payload } => self.enqueue(name, &[payload]),
-            Destination::Order { key, job } => self.rejoin_order(key, job),
+            Destination::Order(job) => self.rejoin_order(job),
             Destination::Later { place, payload, .. } => self.place(*place, payload),
             Destination::Dead(payload) => self.place(job::Place::Dead, payload),
             Destination::DeadLetter(bytes) => self.bury(bytes),
@@ -269,7 +271,7 @@ impl Moves<'_> {
     }
 
     /// Ends what pointed at a job that has left.
-    pub(super) fn release(&mut self, key: &JobKey, item: &Item, plan: &Plan) -> &mut Self {
+    pub(crate) fn release(&mut self, key: &JobKey, item: &Item, plan: &Plan) -> &mut Self {
         if key.is_resque_delay() {
             let timestamps = self.keys.timestamps(&String::from_utf8_lossy(&item.bytes));
             self.set_remove(&timestamps, &Keys::delayed_member(&key.owner));
@@ -278,16 +280,33 @@ impl Moves<'_> {
             return self;
         };
         match &plan.to {
-            Destination::Nowhere => self.job_moved(job, "", Fate::Dropped),
+            Destination::Nowhere => self.job_deleted(job),
             Destination::Dead(_) | Destination::DeadLetter(_) => {
                 self.job_moved(job, "", Fate::Died)
             }
             Destination::Queue { name, .. } => self.job_moved(job, name, Fate::Queued),
-            Destination::Order { .. } => self,
+            Destination::Order(next) => self.job_moved(job, &next.queue, Fate::Queued),
             Destination::Later { place, queue, .. } => {
                 self.job_moved(job, queue, Fate::in_place(*place))
             }
         }
+    }
+
+    fn job_deleted(&mut self, job: &Payload) -> &mut Self {
+        let why = Failure::of_class(Record::DELETED, "an operator deleted the job".into());
+        let effects = Effects {
+            failure: Some(why),
+            ..Effects::default()
+        };
+        let deleted = [Acked {
+            effects: Some(&effects),
+            ..Acked::new(1, job, "", Fate::Dropped)
+        }];
+        self.find_one();
+        for capability in capabilities::ALL {
+            capability.acked(self, &deleted);
+        }
+        self
     }
 
     /// Forgets a second of resque-scheduler's that has no more jobs.

@@ -13,7 +13,8 @@ use crate::store::Store;
 use crate::store::peer::Side;
 
 /// One key that holds jobs.
-pub(super) struct JobKey {
+#[derive(Clone)]
+pub(crate) struct JobKey {
     pub name: String,
     pub kind: KeyType,
     pub place: Place,
@@ -22,7 +23,7 @@ pub(super) struct JobKey {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum KeyType {
+pub(crate) enum KeyType {
     List { front_is_left: bool },
     SortedSet,
     Hash,
@@ -63,7 +64,7 @@ impl JobKey {
         self.place == Place::Schedule && self.kind == RESQUE_LIST
     }
 
-    pub(super) fn record(&self, item: &Item) -> Record {
+    pub(crate) fn record(&self, item: &Item) -> Record {
         let whole = || Record::new(self.place.clone(), &item.bytes);
         match self.place {
             Place::Queue(_) => whole(),
@@ -180,19 +181,22 @@ impl Store {
         Ok(sorted(workers.into_texts()))
     }
 
-    /// In the order that jobs travel, so that a job that moves on meanwhile is still met.
-    fn every_place(&self) -> Result<Vec<Place>> {
-        let mut places = vec![Place::Ordered, Place::Schedule];
+    /// In the order that jobs travel, so that a job that moves on meanwhile is still met. Those behind
+    /// an ordered key's first come last, so that a listing that is pushed again keeps their order.
+    pub(super) fn every_place(&self) -> Result<Vec<Place>> {
+        let mut places = vec![Place::Schedule];
         if self.keys.peer().has_retry_set() {
             places.push(Place::Retry);
         }
-        let queues = self
-            .queues_with(&[])?
-            .into_iter()
-            .filter(|queue| !queue.broken);
-        places.extend(queues.map(|queue| Place::Queue(queue.name)));
-        places.extend([Place::Held, Place::Waiting, Place::Dead]);
+        places.extend(self.queue_places()?);
+        places.extend([Place::Held, Place::Waiting, Place::Dead, Place::Ordered]);
         Ok(places)
+    }
+
+    pub(crate) fn queue_places(&self) -> Result<Vec<Place>> {
+        let queues = self.queues_with(&[])?.into_iter();
+        let lists = queues.filter(|queue| !queue.broken);
+        Ok(lists.map(|queue| Place::Queue(queue.name)).collect())
     }
 
     fn each_delayed_key(&self, reversed: bool, visit: Visitor) -> Result<Flow> {

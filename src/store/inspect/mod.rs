@@ -1,7 +1,7 @@
 //! What operators read and change.
 
 mod bounded;
-mod change;
+pub(crate) mod change;
 #[cfg(feature = "web")]
 pub(crate) mod class_totals;
 #[cfg(feature = "cli")]
@@ -13,7 +13,7 @@ mod place;
 mod processes;
 mod record;
 mod rotate;
-mod scan;
+pub(crate) mod scan;
 mod steps;
 
 pub use metrics::{Bucket, ClassTimes, Period};
@@ -22,9 +22,10 @@ pub use place::Place;
 pub use processes::{Process, Runner};
 pub use record::Record;
 
-pub(crate) use bounded::MAX_ITEMS;
+pub(crate) use bounded::{Item, MAX_ITEMS};
 pub(crate) use change::{Destination, Plan, Planner};
-pub(crate) use record::digest;
+pub(crate) use job_key::JobKey;
+pub(crate) use record::{MASK, masked, masked_place, name_of};
 pub(crate) use scan::ScanOptions;
 
 use super::Store;
@@ -34,7 +35,7 @@ use crate::redis::{Command, Reply, Word};
 use crate::sort;
 
 /// Whether a walk over keys or jobs goes on.
-type Flow = std::ops::ControlFlow<()>;
+pub(crate) type Flow = std::ops::ControlFlow<()>;
 
 /// Names, each with its value or its score.
 type Pairs = Vec<(String, String)>;

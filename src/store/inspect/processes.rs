@@ -13,6 +13,9 @@ use crate::sort;
 use crate::store::peer::Side;
 use crate::store::{Moves, Store};
 
+/// With a job's id, the field of a worker's record that says when the job was cancelled.
+const CANCELLED: &str = "cancelled:";
+
 /// One worker process, as of its last heartbeat.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -132,7 +135,7 @@ impl Store {
     pub(super) fn running(&self) -> Result<Vec<Record>> {
         let processes = self.processes()?.into_iter();
         let mut running: Vec<_> = processes.flat_map(|process| process.running).collect();
-        sort::by_key(&mut running, |job| job.at);
+        sort::by_key(&mut running, |job| (job.at, job.id().into_owned()));
         Ok(running)
     }
 
@@ -198,7 +201,18 @@ impl Store {
 }
 
 impl Moves<'_> {
-    pub(super) fn signal(&mut self, worker: &str, order: &str) -> &mut Self {
+    /// Tells a worker to stop the job that it knows by `name`, and notes that under the job's `id`
+    /// in the worker's record, if it still has one.
+    pub(crate) fn cancel(&mut self, worker: &str, name: &str, id: &str) -> &mut Self {
+        let (record, now) = (self.keys.process(worker), self.now);
+        self.signal(worker, &format!("CANCEL {name}"));
+        self.optional(&mut |moves| {
+            moves.require_key(&record);
+            moves.hash_set(&record, &[(&format!("{CANCELLED}{id}"), &now)]);
+        })
+    }
+
+    fn signal(&mut self, worker: &str, order: &str) -> &mut Self {
         let key = self.keys.signals(worker);
         // A stdq worker's orders go with its lease, so that Redis cannot evict one.
         self.list_push(&key, Side::Left, &[order])
@@ -229,6 +243,12 @@ fn from_sidekiq(id: String, replies: &mut Replies) -> Option<Process> {
     let queues = info.get("queues").unwrap_or(Raw::NULL).items();
     let runners = info.get("runners").unwrap_or(Raw::NULL);
     let rss_kib = field("rss").parse::<u64>().ok().filter(|&kib| kib > 0);
+    let mut running = running(&id, if work.is_empty() { &old_work } else { &work });
+    for job in &mut running {
+        // A run that began since then is another.
+        let cancelled_at = Moment::parse(field(&format!("{CANCELLED}{}", job.id())));
+        job.is_stopping = cancelled_at.is_some() && cancelled_at >= job.at;
+    }
     Some(Process {
         runtime: if word("version").starts_with("stdq") {
             "stdq"
@@ -247,7 +267,7 @@ fn from_sidekiq(id: String, replies: &mut Replies) -> Option<Process> {
         started_at: info.get("started_at").and_then(|raw| time(raw.text())),
         beat_at: time(field("beat")),
         runners: runners.items().filter_map(runner).collect(),
-        running: running(&id, if work.is_empty() { &old_work } else { &work }),
+        running,
         id,
     })
 }
@@ -300,7 +320,7 @@ fn running(worker: &str, entries: &[String]) -> Vec<Record> {
     };
     let entries = entries.iter().filter_map(|entry| Raw::new(entry).ok());
     let mut records: Vec<_> = entries.map(record).collect();
-    sort::by_key(&mut records, |record| record.at);
+    sort::by_key(&mut records, |job| (job.at, job.id().into_owned()));
     records
 }
 

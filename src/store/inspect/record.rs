@@ -32,11 +32,16 @@ pub struct Record {
     pub(super) held_as: Option<String>,
     /// One of Ruby's workers is running it, so stdq can do nothing to it.
     pub(crate) runs_in_ruby: bool,
+    /// It has been cancelled, and is yet to end.
+    pub(crate) is_stopping: bool,
     pub(super) progress: Option<Progress>,
 }
 
 impl Record {
     pub(crate) const HIDDEN_ARGS: &str = r#"["(hidden)"]"#;
+
+    /// The error class in the status of a job that an operator has deleted.
+    pub(crate) const DELETED: &str = "Deleted";
 
     pub(super) fn new(place: Place, stored: &[u8]) -> Self {
         let payload = Payload::parse(stored.to_vec()).ok();
@@ -55,6 +60,7 @@ impl Record {
             worker: None,
             held_as: None,
             runs_in_ruby: false,
+            is_stopping: false,
         }
     }
 
@@ -82,7 +88,7 @@ impl Record {
         let mut draft = job.edit();
         draft
             .set_text("args", Self::HIDDEN_ARGS.into())
-            .remove(&[unique::FIELD]);
+            .remove(&[unique::FIELD, order::FIELD]);
         let mut shown = draft.finish();
         if let Some(failure) = self.failure() {
             shown = Draft::of(failure)
@@ -90,6 +96,7 @@ impl Record {
                 .finish();
         }
         self.shown = Some(shown);
+        self.place = masked_place(&self.place);
         self.hides_args = true;
     }
 
@@ -111,10 +118,8 @@ impl Record {
     /// the job goes, and the second changes when it moves or is rewritten.
     pub(crate) fn fingerprint(&self) -> String {
         let args = self.real_args();
-        let job = match self.jid() {
-            Some(jid) => digest(&[jid.as_bytes()]),
-            None => digest(&[self.class().unwrap_or_default().as_bytes(), args.as_bytes()]),
-        };
+        let class = self.class().unwrap_or_default();
+        let job = digest(&[class.as_bytes(), self.jid().unwrap_or(&args).as_bytes()]);
         let worker = self.worker().unwrap_or_default().as_bytes();
         let queue = self.queue.as_deref().unwrap_or_default().as_bytes();
         let copy = match (&self.place, &self.held_as) {
@@ -172,7 +177,7 @@ impl Record {
     pub fn get(&self, name: &str) -> Option<Value> {
         match name {
             "args" if self.hides_args => Some(Raw::trusted(Self::HIDDEN_ARGS).to_value()),
-            unique::FIELD if self.hides_args => None,
+            unique::FIELD | order::FIELD if self.hides_args => None,
             _ => self.payload.as_ref()?.get(name).map(Raw::to_value),
         }
     }
@@ -215,6 +220,11 @@ impl Record {
         self.fact("error_message", "error")
     }
 
+    /// Whether it is dead or has an error.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.place == Place::Dead || self.error_class().is_some() || self.error_message().is_some()
+    }
+
     /// When it last failed.
     pub fn failed_at(&self) -> Option<SystemTime> {
         let stamp = self
@@ -245,7 +255,12 @@ impl Record {
 
     /// The ordered [key](crate::admin::OrderStatus::key) that it joined when it was pushed.
     pub fn order(&self) -> Option<String> {
-        order::Turn::of(self.payload.as_ref()?).map(|order| order.key.into())
+        let key = order::Turn::of(self.payload.as_ref()?)?.key;
+        Some(if self.hides_args {
+            masked(&key)
+        } else {
+            key.into()
+        })
     }
 
     /// How far it has come, if it is [running](Place::Running), is kept, and has said.
@@ -257,7 +272,9 @@ impl Record {
     /// to be due, and `stdq_id` if it has no jid. `None` for a payload that is no job.
     /// It has the real arguments, even if they are hidden.
     pub(crate) fn to_pushable(&self) -> Option<Value> {
-        let mut line = self.payload.as_ref()?.edit();
+        let job = self.payload.as_ref()?;
+        let mut line = job.edit();
+        order::inspect::forget_place(job, &mut line);
         let id = self.jid().is_none().then(|| self.id());
         let error = [
             ("error_class", self.error_class()),
@@ -297,8 +314,37 @@ impl fmt::Debug for Record {
     }
 }
 
+/// What a masked key has between its name and its digest.
+pub(crate) const MASK: &str = ":hidden-";
+
+/// The key of a lock, a limit or an order is a name, and often a colon and a value from arguments.
+pub(crate) fn name_of(key: &str) -> &str {
+    // A class's own colons come in pairs.
+    let colon = key.replace("::", "..").find(':');
+    &key[..colon.unwrap_or(key.len())]
+}
+
+/// Such a key, with a digest in place of its value.
+pub(crate) fn masked(key: &str) -> String {
+    match name_of(key) {
+        name if matches!(&key[name.len()..], "" | ":*") => key.to_owned(),
+        name => [name, MASK, &digest(&[key.as_bytes()])].concat(),
+    }
+}
+
+pub(crate) fn masked_place(place: &Place) -> Place {
+    match place {
+        Place::Order(key) => Place::Order(masked(key)),
+        Place::Limit(id) => {
+            let (kind, key) = id.split_once(':').unwrap_or(("", id));
+            Place::Limit([kind, ":", &masked(key)].concat())
+        }
+        _ => place.clone(),
+    }
+}
+
 /// FNV-1a, since an id must mean the same to every build of stdq.
-pub(crate) fn digest(parts: &[&[u8]]) -> String {
+fn digest(parts: &[&[u8]]) -> String {
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     let hash = parts
         .iter()

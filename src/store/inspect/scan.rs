@@ -16,8 +16,8 @@ use crate::sort;
 use crate::store::Store;
 
 /// Most scans want only the first few jobs, so chunks start small.
-pub(super) const FIRST_CHUNK: usize = 4;
-const CHUNK_BYTES: usize = 256 * 1024;
+pub(crate) const FIRST_CHUNK: usize = 4;
+pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
 /// Redis can search twice this far into a list in a few milliseconds.
 pub(super) const SEARCH_DEPTH: usize = 100_000;
 
@@ -58,6 +58,30 @@ impl Store {
             })
         };
         self.each_key(place, reversed, &mut read).map(drop)
+    }
+
+    /// Shows the visitor each job of these places as it is stored, until it breaks off.
+    pub(crate) fn each_item(
+        &self,
+        places: &[Place],
+        visit: &mut dyn FnMut(&JobKey, &Item) -> Result<Flow>,
+    ) -> Result<()> {
+        let mut read = |key: &JobKey| {
+            self.scan(key, &mut ScanOptions::default(), &mut |items| {
+                for item in items {
+                    if visit(key, item)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                Ok(ControlFlow::Continue(0))
+            })
+        };
+        for place in places {
+            if self.each_key(place, false, &mut read)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// How many jobs a place has, without reading them.
@@ -258,7 +282,7 @@ fn set_order(a: &Item, b: &Item) -> Ordering {
 }
 
 /// How many items to read after these.
-pub(super) fn next_chunk_size(last: &[Item]) -> usize {
+pub(crate) fn next_chunk_size(last: &[Item]) -> usize {
     let bytes: usize = last.iter().map(|item| item.bytes.len()).sum();
     (CHUNK_BYTES * last.len() / bytes.max(1))
         .min(last.len() * 4)

@@ -2,18 +2,16 @@
 //! `on` for its object, and is answered with a redirect to that page.
 //!
 //! A page may be stale, so a button also says what was `shown`: which copy of a job, or which
-//! owner of a lock. Anything else is left alone.
+//! owner of a lock. Any other job or lock is left alone.
 
 use super::verb::Verb;
-use super::{Page, job, jobs, queues, search};
-use crate::admin::coverage::Coverage;
-use crate::admin::{Action, Filter, Place, Record};
+use super::{Page, job, job_changes, queues};
 use crate::error::{Error, ErrorKind, Result};
 use crate::web::html::{Html, Link, Show, html};
-use crate::web::parts::{counted, note};
+use crate::web::parts::note;
 
 pub(super) struct Outcome {
-    changed: u64,
+    pub(super) changed: u64,
     note: Html,
 }
 
@@ -32,7 +30,7 @@ impl Outcome {
         }
     }
 
-    fn with_warning(mut self, warning: Option<Html>) -> Self {
+    pub(super) fn with_warning(mut self, warning: Option<Html>) -> Self {
         self.note.add(&warning.map(|text| note("warn", &text)));
         self
     }
@@ -62,13 +60,28 @@ pub(super) fn make(page: &Page) -> Result<Link> {
     Ok(page.after_press(&note))
 }
 
+/// Where to go after a button's change has failed: back to the page that it was on, with a note.
+pub(super) fn refused(page: &Page, error: Error) -> Result<Link> {
+    if page.get("view").is_empty() {
+        return Err(error);
+    }
+    let text = html!("{} failed: {}.", page.get("do"), error.to_string());
+    let id = page.site.presses.once(None, &|| Ok(note("bad", &text)))?;
+    if page.get("from") != "job" {
+        return Ok(page.after_press(&id));
+    }
+    let job = job::link_by_id(page.get("on")).with("in", &page.get("at"));
+    let job = job.with("copy", &page.get("shown"));
+    Ok(job.with("back", &page.here).with("note", &id))
+}
+
 fn apply(page: &Page, verb: Verb, on: &str) -> Result<Outcome> {
     #[cfg(feature = "cron")]
     if page.here.page == "cron" {
         return super::cron::change(page, verb, on);
     }
     if let Some(action) = verb.action(page.get("to").trim()) {
-        return change_jobs(page, verb, &action, on);
+        return job_changes::change(page, verb, &action, on);
     }
     match verb {
         Verb::Pause => {
@@ -85,74 +98,6 @@ fn apply(page: &Page, verb: Verb, on: &str) -> Result<Outcome> {
         Verb::Proceed => proceed(page, on),
         _ => Err(Error::invalid("there is no such change")),
     }
-}
-
-/// Changes the job with this id, or with `all` every match of the page's search.
-fn change_jobs(page: &Page, verb: Verb, action: &Action, id: &str) -> Result<Outcome> {
-    let filter = match (id, page.get("all")) {
-        ("", "") => {
-            return Err(Error::invalid(
-                "name a job, or confirm that the change is for all",
-            ));
-        }
-        ("", _) => search::filter(page),
-        (id, _) => job::filter(id, page.get("shown")),
-    };
-    let place = page.get("at").parse()?;
-    let changed = page.admin.apply(action, &place, &filter)?;
-    if changed == 0 && id.is_empty() {
-        return Ok(Outcome::nothing(&"there is no job to which that applies."));
-    }
-    if changed == 0 {
-        return explain_miss(page, action, &place, &filter);
-    }
-    let done = match action {
-        Action::Retry => "Enqueued",
-        Action::Move(_) => "Moved",
-        Action::Kill => "Killed",
-        Action::Delete if verb == Verb::Abort => "Aborted",
-        Action::Delete => "Deleted",
-    };
-    let mut text = html!("{} {}.", done, counted(changed, "job"));
-    let mut warning = None;
-    if let Action::Move(queue) = action {
-        let link = queues::link(queue);
-        text.add(&html!(" The new queue is {}.", link));
-        if !Coverage::of(&page.admin.processes()?).has(queue) {
-            warning = Some(html!("No worker serves {}.", queue));
-        }
-    }
-    let outcome = Outcome::done(&text).with_warning(warning);
-    Ok(Outcome { changed, ..outcome })
-}
-
-/// Says why one job was not changed. If it has moved, the note offers the same action there.
-fn explain_miss(page: &Page, action: &Action, place: &Place, shown: &Filter) -> Result<Outcome> {
-    if *place != Place::Running && !page.admin.list(place, shown)?.is_empty() {
-        return Ok(Outcome::nothing(&"that does not apply to this job."));
-    }
-    let Some(job) = job::locate(page, page.get("on"), page.get("shown"))? else {
-        return Ok(Outcome::nothing(&"the job has finished, or was deleted."));
-    };
-    let is_the_same = |verb: &Verb| verb.action(page.get("to").trim()).as_ref() == Some(action);
-    let again = Verb::for_job(&job).into_iter().find(is_the_same);
-    Ok(Outcome::nothing(&html!(
-        "the job is no longer as it was shown. {} is now in {}.{}",
-        job::link(&job).around(&if job.jid().is_some() {
-            "It"
-        } else {
-            "An equal job"
-        }),
-        jobs::link(job.place()).around(&jobs::title(job.place())),
-        again.and_then(|verb| page.button(verb, &target(&page.here, &job)))
-    )))
-}
-
-/// Where a button on the page `from` posts a change to exactly this job.
-pub(super) fn target(from: &Link, job: &Record) -> Link {
-    from.with("at", job.place())
-        .with("on", &job.id())
-        .with("shown", &job.fingerprint())
 }
 
 fn order(page: &Page, verb: Verb, id: &str) -> Result<Outcome> {

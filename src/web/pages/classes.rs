@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::sort;
 use crate::web::chart::{activity, meter};
 use crate::web::html::{Html, Link, html};
-use crate::web::parts::{Table, alarming, card, choice, clipped};
+use crate::web::parts::{Table, alarming, card, choice, class_name};
 
 pub(super) fn classes(page: &Page) -> Result<Html> {
     let (span, spans) = page.span(&["1h", "8h", "3d"]);
@@ -31,15 +31,20 @@ pub(super) fn classes(page: &Page) -> Result<Html> {
         "~Class",
         ">Processed",
         ">Failed",
-        ">Mean success",
-        ">Mean failure",
+        ">Success mean",
+        ">Failure mean",
         ">Total run time",
     ]);
     for times in classes {
         let link = page.here.with("page", &"").with("class", &times.class);
+        // An empty class has no page, since a link cannot name it.
+        let link = match &*times.class {
+            "" => Link::to("search").with("lacks", &"class"),
+            _ => link,
+        };
         let total = times.time + times.failure_time;
         table.row(&[
-            &link.around(&clipped(&times.class, 200)),
+            &link.around(&class_name(Some(&times.class), 200)),
             &times.processed,
             &alarming("bad", times.failed),
             &times.mean(),
@@ -47,16 +52,18 @@ pub(super) fn classes(page: &Page) -> Result<Html> {
             &html!("{}{}", total, meter("time", micros(times), longest)),
         ]);
     }
-    let hint = "stdq's workers record their timings, and so do Sidekiq 8's.";
+    let hint =
+        "stdq's workers count by class, and so do Sidekiq 8's, but not Sidekiq 6's or Resque's.";
     Ok(html!(
-        "{}{}{}",
+        "{}{}{}<p><small>{}</small></p>",
         page.heading(&"Classes", &html!("{}{}", orders, spans)),
         card(
             "",
             &"",
-            &page.table_or(table, "No job ran in this time", hint)
+            &page.table_or(table, "No job ran in this time", "")
         ),
-        pager
+        pager,
+        hint
     ))
 }
 

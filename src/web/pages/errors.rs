@@ -5,7 +5,7 @@ use crate::admin::{FailureGroup, Filter, Place, Record};
 use crate::error::Result;
 use crate::web::chart::meter;
 use crate::web::html::{Html, Link, html};
-use crate::web::parts::{Table, clipped};
+use crate::web::parts::{Table, class_name};
 
 pub(super) fn errors(page: &Page) -> Result<Html> {
     let all = page.admin.failures(None, &Filter::new())?;
@@ -24,14 +24,15 @@ pub(super) fn errors(page: &Page) -> Result<Html> {
             let tag = html!("<span class=\"tag {}\">{} {}</span>", tone, state, count);
             (count > 0).then(|| html!("{} ", link.around(&tag)))
         };
-        let (most, tone) = if retrying > *dead {
-            (&among_retrying, "warn")
-        } else {
-            (&among_dead, "bad")
+        let tone = if retrying > *dead { "warn" } else { "bad" };
+        let all_of_them = match (retrying, dead) {
+            (0, _) => among_dead.clone(),
+            (_, 0) => among_retrying.clone(),
+            _ => link(&Place::Anywhere, latest).with("failed", &"yes"),
         };
         table.row(&[
-            &most.around(&clipped(latest.class().unwrap_or("Not a job"), 100)),
-            &job::error(latest, 200),
+            &all_of_them.around(&class_name(latest.class(), 100)),
+            &job::error(latest, "", 200),
             &html!(
                 "{}{}",
                 state(&among_retrying, "warn", "retrying", retrying),

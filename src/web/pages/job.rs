@@ -3,18 +3,19 @@
 use std::time::SystemTime;
 
 use super::verb::Verb;
-use super::{Page, changes, jobs, queues, route};
+use super::{Page, job_changes, jobs, orders, queues, route};
 use crate::admin::{Filter, Place, Record};
 use crate::capabilities::expiry;
+use crate::capabilities::order::Turn;
 use crate::capabilities::results::{State, Status};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Progress;
 use crate::json::Raw;
-use crate::web::backtrace;
 use crate::web::chart::meter;
 use crate::web::html::{Html, Link, Show, html};
-use crate::web::parts::{card, clipped, empty, readable, tag};
+use crate::web::parts::{card, class_name, clipped, empty, tag};
+use crate::web::{backtrace, excerpt};
 
 /// A payload can be 16 MiB.
 const MOST_LETTERS: usize = 64 * 1024;
@@ -46,32 +47,32 @@ pub(super) fn filter(id: &str, fingerprint: &str) -> Filter {
 /// Finds a job wherever it has gone. One with no jid has another id in each place, so it is known
 /// by the half of its fingerprint that lasts.
 pub(super) fn locate(page: &Page, id: &str, fingerprint: &str) -> Result<Option<Record>> {
-    let mut filter = Filter::new().limit(1);
+    let mut filter = Filter::new();
     match fingerprint.get(..fingerprint.len() / 2) {
         None | Some("") => filter = filter.id(id),
         Some(lasting) => filter.fingerprint = Some(lasting.to_owned()),
     }
-    match page.admin.list(&Place::Anywhere, &filter)?.pop() {
-        None => Ok(page.admin.list(&Place::Running, &filter)?.pop()),
-        found => Ok(found),
-    }
+    page.admin.locate(&filter)
 }
 
-pub(super) fn error(record: &Record, most_letters: usize) -> Option<Html> {
-    let class = record.error_class().map(|class| clipped(&class, 100));
-    let message = record
-        .error_message()
-        .map(|text| clipped(&text, most_letters));
-    match (class, message) {
+/// `sought` is marked, if it is there.
+pub(super) fn error(record: &Record, sought: &str, most_letters: usize) -> Option<Html> {
+    let class = record.error_class();
+    let class = class.map(|class| excerpt::of_text(&class, sought, 100));
+    let message = record.error_message();
+    match (
+        class,
+        message.map(|text| excerpt::of_text(&text, sought, most_letters)),
+    ) {
         (Some(class), Some(message)) => Some(html!("{}: {}", class, message)),
         (class, message) => class.or(message),
     }
 }
 
-pub(super) fn arguments(record: &Record, most_letters: usize) -> Html {
+pub(super) fn arguments(record: &Record, sought: &str, most_letters: usize) -> Html {
     match record.class() {
-        Some(_) => readable(&record.args_text(), most_letters),
-        None => clipped(&record.args_text(), most_letters),
+        Some(_) => excerpt::of_json(&record.args_text(), sought, most_letters),
+        None => excerpt::of_text(&record.args_text(), sought, most_letters),
     }
 }
 
@@ -113,12 +114,12 @@ pub(super) fn job(page: &Page) -> Result<Html> {
         return Ok(status.map_or_else(|| gone(page), |status| kept(page, &status)));
     };
     let list = back(page).unwrap_or_else(|| jobs::link(record.place()));
-    let target = changes::target(&list, &record);
+    let target = job_changes::target(&list, &record).with("from", &"job");
     let mut buttons = Html::default();
     for verb in Verb::for_job(&record) {
         buttons.add(&page.button(verb, &target));
     }
-    let class = clipped(record.class().unwrap_or("Not a job"), 200);
+    let class = class_name(record.class(), 200);
     let heading = page.heading(&class, &buttons);
     page.title
         .set(html!("{} {}", class, clipped(&record.id(), 40)));
@@ -133,18 +134,23 @@ fn gone(page: &Page) -> Html {
 }
 
 /// For a job of which there is nothing but its status.
-fn kept(page: &Page, status: &Status) -> Html {
-    let class = clipped(&status.class, 200);
+pub(super) fn kept(page: &Page, status: &Status) -> Html {
+    let class = class_name(Some(&status.class), 200);
     let mut content = page.heading(&class, &"");
     page.title
         .set(html!("{} {}", class, clipped(&status.jid, 40)));
     let mut facts = Facts::default();
     facts.add("Id", &html!("<code>{}</code>", clipped(&status.jid, 200)));
     facts.add_status(status);
+    if status.state == State::Dead && !was_deleted(status) {
+        let fate =
+            "Not in the dead set. It was discarded, came too late, or has been removed from there.";
+        facts.add("Where", &fate);
+    }
     facts.add("Queue", &queues::link(&status.queue));
     content.add(&card("", &"", &facts.finish()));
     if let Some(result) = &status.result {
-        let text = readable(&result.to_string(), MOST_LETTERS);
+        let text = excerpt::of_json(&result.to_string(), "", MOST_LETTERS);
         content.add(&card("Result", &"", &html!("<pre>{}</pre>", text)));
     }
     if let Some(class) = &status.error_class {
@@ -152,11 +158,15 @@ fn kept(page: &Page, status: &Status) -> Html {
         let text = html!(
             "<pre class=\"bad\">{}: {}</pre>",
             class,
-            clipped(message, MOST_LETTERS)
+            excerpt::of_text(message, "", MOST_LETTERS)
         );
         content.add(&card("Error", &"", &text));
     }
     content
+}
+
+fn was_deleted(status: &Status) -> bool {
+    status.state == State::Dead && status.error_class.as_deref() == Some(Record::DELETED)
 }
 
 #[derive(Default)]
@@ -178,7 +188,11 @@ impl Facts {
             State::Dead => "bad",
             _ => "main",
         };
-        self.add("State", &tag(tone, status.state.name()));
+        let name = match was_deleted(status) {
+            true => "deleted",
+            false => status.state.name(),
+        };
+        self.add("State", &tag(tone, name));
         self.add("Progress", &status.progress.map(progress));
     }
 
@@ -203,7 +217,7 @@ fn texts(record: &Record) -> Html {
         let text = html!("<pre class=\"{}\">{}</pre>", tone, text);
         cards.add(&card(title, aside, &text));
     };
-    if let Some(error) = error(record, MOST_LETTERS) {
+    if let Some(error) = error(record, "", MOST_LETTERS) {
         add("Error", &"", "bad", error);
     }
     let backtrace = backtrace::of(record).filter(|frames| !frames.is_empty());
@@ -211,7 +225,7 @@ fn texts(record: &Record) -> Html {
         add("Backtrace", &"", "", clipped(frames, 2 * MOST_LETTERS));
     }
     if record.class().is_some() {
-        add("Arguments", &"", "", arguments(record, MOST_LETTERS));
+        add("Arguments", &"", "", arguments(record, "", MOST_LETTERS));
     }
     let mut whole = link(record);
     whole.page = "payload";
@@ -255,7 +269,11 @@ fn facts(page: &Page, record: &Record, status: Option<&Status>) -> Html {
         "Unique lock",
         &record.lock().map(|name| clipped(&name, 200)),
     );
-    let order = |key: String| jobs::link(&Place::Order(key.clone())).around(&clipped(&key, 200));
+    let turn = record.payload.as_ref().and_then(Turn::of);
+    let stops = turn.is_some_and(|turn| turn.stops_on_death);
+    let stops =
+        stops.then(|| html!(" <small>It stops if its first job dies or is killed.</small>"));
+    let order = |key: String| html!("{}{}", orders::link(&key), stops);
     facts.add("Ordered key", &record.order().map(order));
     facts.finish()
 }
@@ -276,5 +294,5 @@ fn by_member(text: &str, has_backtrace: bool) -> Html {
         format!("  {}: {value}", key.text())
     };
     let lines: Vec<_> = object.members().map(line).collect();
-    readable(&format!("{{\n{}\n}}", lines.join(",\n")), MOST_LETTERS)
+    excerpt::of_json(&format!("{{\n{}\n}}", lines.join(",\n")), "", MOST_LETTERS)
 }

@@ -1,10 +1,10 @@
 //! A table of jobs. Each is drawn as it is read, so that only one large job is in memory at a time.
 
 use super::verb::Verb;
-use super::{Page, changes, job, jobs};
+use super::{Page, job, job_changes, jobs, search};
 use crate::admin::{Place, Record};
 use crate::web::html::{Html, Show, html};
-use crate::web::parts::{Table, clipped, tag};
+use crate::web::parts::{Table, class_name, clipped, tag};
 
 pub(super) struct JobTable<'a> {
     page: &'a Page<'a>,
@@ -24,18 +24,20 @@ impl<'a> JobTable<'a> {
 
     pub(super) fn add(&mut self, record: &Record) {
         let id = record.id();
-        let class = clipped(record.class().unwrap_or("Not a job"), 100);
+        let class = class_name(record.class(), 100);
+        let sought = search::sought(self.page);
         let found_in = record.place().to_string();
         let name = html!(
-            "{}{}<small><code>{}</code></small>",
+            "{}{}{}<small><code>{}</code></small>",
             job::link_from(self.page, record).around(&class),
             (*self.place == Place::Anywhere).then(|| tag("dim", &found_in)),
+            record.is_stopping.then(|| tag("warn", "stopping")),
             clipped(&id, 40)
         );
-        let error = job::error(record, 200);
+        let error = job::error(record, sought, 200);
         let args = html!(
             "<code>{}</code>{}",
-            job::arguments(record, 200),
+            job::arguments(record, sought, 200),
             error.map(|error| html!("<small class=\"bad\">{}</small>", error))
         );
         let queue = record.queue().map(|queue| clipped(&queue, 100));
@@ -52,7 +54,7 @@ impl<'a> JobTable<'a> {
 
     /// The rarer changes are on the job's own page.
     fn buttons(&self, record: &Record) -> Html {
-        let target = changes::target(&self.page.here, record);
+        let target = job_changes::target(&self.page.here, record);
         let mut buttons = Html::default();
         for verb in Verb::for_job(record) {
             if !matches!(verb, Verb::Move | Verb::Kill) {

@@ -3,8 +3,9 @@
 use super::job_table::JobTable;
 use super::page::{ROWS, Total};
 use super::verb::Verb;
-use super::{Page, batches, queues, search};
+use super::{Page, batches, job, queues, search};
 use crate::admin::{Filter, Place, Record};
+use crate::capabilities::results::{State, Status};
 use crate::error::Result;
 use crate::web::html::{Html, Link, html};
 use crate::web::parts::{card, choice, counted, note};
@@ -63,8 +64,29 @@ pub(super) fn why_empty(place: &Place) -> &'static str {
 pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
     let filter = search::filter(page);
     let mut rows = JobTable::new(page, place);
-    let total = read_page(page, place, &filter, &mut |record| rows.add(record))?;
+    let mut unsearched = 0;
+    let total = read_page(page, place, &filter, &mut unsearched, &mut |job| {
+        rows.add(job)
+    })?;
     let has_matches = !matches!(total, Total::Exactly(0));
+    let mut notes = Html::default();
+    if !has_matches && let Some(status) = sought_status(page)? {
+        if *place == Place::Anywhere && status.state.has_ended() && !is_dead(page, &status)? {
+            return Ok(job::kept(page, &status));
+        }
+        let link = job::link_by_id(&status.jid).around(&"The job with that id");
+        notes.add(&note(
+            "main",
+            &html!("{} has the status {}.", link, status.state.name()),
+        ));
+    }
+    if unsearched > 0 {
+        let jobs = counted(unsearched, "job");
+        notes.add(&note(
+            "main",
+            &html!("The hidden arguments of {} were not searched.", jobs),
+        ));
+    }
     let table = if has_matches {
         rows.table
             .or("No more jobs", "The list ends before this page.")
@@ -80,7 +102,6 @@ pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
     // Emptying every place at once is left to the command line.
     let is_everything = *place == Place::Anywhere && filter.matches_all();
     let mut tools = Html::default();
-    let mut notes = Html::default();
     if has_matches && !is_everything && !page.site.guard.read_only {
         let scope = if filter.matches_all() {
             "all…"
@@ -111,11 +132,26 @@ pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
     ))
 }
 
+/// The status of a kept job, if the search is for its id.
+fn sought_status(page: &Page) -> Result<Option<Status>> {
+    let mut ids = ["id", "text"].into_iter().map(|name| page.get(name).trim());
+    match ids.find(|id| !id.is_empty()) {
+        Some(id) if page.admin.has_jids() => page.admin.store().status(id),
+        _ => Ok(None),
+    }
+}
+
+/// Whether it is in the dead set, where the rest of the search has ruled it out.
+fn is_dead(page: &Page, status: &Status) -> Result<bool> {
+    Ok(status.state == State::Dead && page.admin.find(&Place::Dead, &status.jid)?.is_some())
+}
+
 /// Shows `visit` this page's jobs, and counts those of all the pages.
 fn read_page(
     page: &Page,
     place: &Place,
     filter: &Filter,
+    unsearched: &mut u64,
     visit: &mut dyn FnMut(&Record),
 ) -> Result<Total> {
     let mut filter = filter.clone();
@@ -123,7 +159,8 @@ fn read_page(
     if filter.matches_all() && *place != Place::Anywhere {
         let filter = filter.skip(page.skip()).limit(ROWS);
         page.admin.for_all(place, &filter, &mut |job| visit(&job))?;
-        return Ok(Total::Exactly(page.admin.store().count(place)?));
+        let place = page.admin.real_place(place)?;
+        return Ok(Total::Exactly(page.admin.store().count(&place)?));
     }
     let read = |meet: &mut dyn FnMut(Record) -> bool| {
         if *place == Place::Anywhere {
@@ -131,7 +168,8 @@ fn read_page(
             let mut in_ruby = |job: Record| !job.runs_in_ruby || meet(job);
             page.admin.stream(&Place::Running, &filter, &mut in_ruby)?;
         }
-        page.admin.stream(place, &filter, meet)
+        *unsearched = page.admin.search(place, &filter, meet)?;
+        Ok(())
     };
     page.count_while_showing(read, |job| visit(&job))
 }
@@ -151,6 +189,10 @@ fn ask(page: &Page, place: &Place, filter: &Filter, verb: Verb) -> Result<Html> 
             unsuited += 1;
         }
     })?;
+    if count == 0 {
+        let text = html!("{} applies to none of these jobs.", verb.label());
+        return Ok(note("warn", &text));
+    }
     let target = page.here.with("page", &"").with("at", place);
     let question = html!(
         "<b>{} {}?</b> {}This takes in every page, and jobs that arrive meanwhile. {}{}",

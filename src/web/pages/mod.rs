@@ -7,6 +7,7 @@ mod classes;
 mod cron;
 mod errors;
 mod job;
+mod job_changes;
 mod job_table;
 mod jobs;
 mod limits;
@@ -113,12 +114,20 @@ fn respond(page: &Page, route: &Route, method: Method) -> Result<Response> {
                 400,
                 frame(page, &cron::refused(page, &error)),
             )),
-            outcome => outcome.map(|next| Response::see(&next)),
+            Err(error) => changes::refused(page, error).map(|next| Response::see(&next)),
+            Ok(next) => Ok(Response::see(&next)),
         };
     }
     Ok(match route.view {
         View::Page(view) => {
             let content = view(page)?;
+            // A change may have emptied the last page.
+            if let Some(last) = page.overshot.get()
+                && !page.get("note").is_empty()
+            {
+                let form = page.form.clone().with("page", &last);
+                return respond(&Page::new(page.site, route.path, &form), route, method);
+            }
             Response::page(page.status.get(), frame(page, &content))
         }
         View::Bytes(view) => match view(page)? {
@@ -146,12 +155,20 @@ fn frame(page: &Page, content: &Html) -> Html {
         page.title.take(),
         follows_a_click.then_some("settling"),
         menu(page),
-        outcome.map(|note| html!("<div class=\"outcome\">{}</div>", note)),
+        outcome.map(|note| floating(&note)),
         content,
         option_env!("CARGO_PKG_VERSION").unwrap_or_default(),
         page.admin.store().server.url.to_string(),
         page.admin.now().iso8601(),
         page.site.guard.read_only.then_some(" · read-only")
+    )
+}
+
+/// Its link makes it the target, which the style sheet hides.
+fn floating(note: &Html) -> Html {
+    html!(
+        "<div class=\"outcome\" id=\"outcome\">{}<a href=\"#outcome\" aria-label=\"Dismiss\"></a></div>",
+        note
     )
 }
 

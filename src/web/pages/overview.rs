@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::{Page, queues, workers};
+use super::{Page, orders, queues, workers};
 use crate::admin::Stats;
 use crate::error::Result;
 use crate::sort;
 use crate::web::chart::activity;
 use crate::web::html::{Html, Link, html};
-use crate::web::parts::{alarming, card, counted, note, tile};
+use crate::web::parts::{alarming, card, tile};
 
 /// How many queues the overview shows: those that are furthest behind.
 const FIRST_QUEUES: usize = 8;
@@ -34,7 +34,7 @@ pub(super) fn overview(page: &Page) -> Result<Html> {
         "{}{}{}{}{}{}",
         page.heading(&"Overview", &spans),
         workers::warnings(page, &processes, &stats.queues)?,
-        stopped_keys(stats.stopped_keys),
+        orders::warnings(page)?,
         tiles(&stats, running),
         activity(&periods),
         card(
@@ -45,17 +45,24 @@ pub(super) fn overview(page: &Page) -> Result<Html> {
     ))
 }
 
-fn stopped_keys(count: u64) -> Option<Html> {
-    let link = Link::to("ordered").around(&counted(count, "ordered key"));
-    (count > 0).then(|| note("warn", &html!("A dead job has stopped {}.", link)))
-}
-
 fn tiles(stats: &Stats, running: u64) -> Html {
     let mut tiles = Html::default();
     for (page, label, tone, count) in [
         ("classes", "Processed", "", Some(stats.processed)),
         ("errors", "Failed", "", Some(stats.failed)),
         ("", "Expired", "", Some(stats.expired)),
+        (
+            "locks",
+            "Duplicates",
+            "",
+            (stats.duplicates > 0).then_some(stats.duplicates),
+        ),
+        (
+            "dead",
+            "Trimmed",
+            "warn",
+            (stats.trimmed > 0).then_some(stats.trimmed),
+        ),
         ("busy", "Running", "main", Some(running)),
         ("queues", "Enqueued", "", Some(stats.enqueued)),
         ("limits", "Limited", "", Some(stats.waiting)),

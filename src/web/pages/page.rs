@@ -19,8 +19,8 @@ const MOST_COUNTED: usize = 10_000;
 
 /// The parts of a query that say what a page shows, and so last from one request to the next.
 const LASTING: &[&str] = &[
-    "in", "text", "class", "id", "queue", "error", "batch", "lacks", "copy", "back", "span",
-    "sort", "state", "page", "live",
+    "in", "text", "value", "failed", "class", "id", "queue", "error", "batch", "lacks", "copy",
+    "back", "span", "sort", "state", "page", "live",
 ];
 
 pub(super) struct Page<'a> {
@@ -30,6 +30,8 @@ pub(super) struct Page<'a> {
     pub here: Link,
     pub status: Cell<u16>,
     pub title: Cell<Html>,
+    /// The number of the listing's last page, if this one lies beyond it.
+    pub overshot: Cell<Option<usize>>,
     /// Tells this view of the page from any other, so that each of its buttons works once.
     view: String,
     /// How many buttons the page's rows have so far.
@@ -56,6 +58,7 @@ impl<'a> Page<'a> {
             here,
             status: Cell::new(200),
             title: Cell::default(),
+            overshot: Cell::default(),
             view: random::id(),
             row_buttons: Cell::new(0),
         }
@@ -175,11 +178,12 @@ impl<'a> Page<'a> {
     /// Which rows of how many this page has, and the links to the other pages.
     pub(super) fn pager(&self, total: Total) -> Option<Html> {
         let (Total::Exactly(rows) | Total::AtLeast(rows)) = total;
+        let number = self.number();
+        let last = rows.div_ceil(ROWS).max(1);
+        self.overshot.set((number > last).then_some(last));
         if rows == 0 {
             return None;
         }
-        let number = self.number();
-        let last = rows.div_ceil(ROWS);
         let step = |to: usize, label| choice(&self.here.with("page", &to), label, false);
         let (more, of_last) = match total {
             Total::Exactly(_) => ("", Some(html!(" of {}", last as u64))),

@@ -25,6 +25,12 @@ const CONDITIONS: &[Condition] = &[
         },
     },
     Condition {
+        name: "value",
+        label: "Whole argument",
+        is_typed: true,
+        add: |filter, value| filter.value(value),
+    },
+    Condition {
         name: "class",
         label: "Class",
         is_typed: true,
@@ -64,7 +70,24 @@ const CONDITIONS: &[Condition] = &[
             filter
         },
     },
+    Condition {
+        name: "failed",
+        label: "Has failed",
+        is_typed: false,
+        add: |mut filter, _| {
+            filter.has_failed = true;
+            filter
+        },
+    },
 ];
+
+/// What the rows mark in their arguments and errors.
+pub(super) fn sought<'a>(page: &Page<'a>) -> &'a str {
+    match page.get("value").trim() {
+        "" => page.get("text").trim(),
+        value => value,
+    }
+}
 
 pub(super) fn filter(page: &Page) -> Filter {
     let mut filter = Filter::new();

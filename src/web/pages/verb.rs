@@ -95,6 +95,7 @@ impl Verb {
         let mut verbs = match place {
             Place::Schedule => vec![Self::Run, Self::Move, Self::Kill, Self::Delete],
             Place::Running => vec![Self::Abort],
+            Place::Waiting | Place::Limit(_) => vec![Self::Move, Self::Kill, Self::Delete],
             Place::Anywhere => vec![Self::Kill, Self::Delete],
             _ => vec![Self::Retry, Self::Move, Self::Kill, Self::Delete],
         };

@@ -133,7 +133,7 @@ fn orders(page: &Page, process: &Process) -> Html {
 
 fn running(page: &Page, processes: &[Process]) -> Html {
     let mut jobs: Vec<_> = processes.iter().flat_map(|it| &it.running).collect();
-    sort::by_key(&mut jobs, |job| job.at());
+    sort::by_key(&mut jobs, |job| (job.at(), job.id().into_owned()));
     let mut rows = JobTable::new(page, &Place::Running);
     for job in jobs.iter().take(ROWS) {
         rows.add(job);

@@ -8,6 +8,11 @@ use crate::worker::held_job::HeldJob;
 
 /// A handler for `"*"` can meet any number of classes.
 const MAX_CLASSES: usize = 1000;
+/// Whoever pushes can make up classes, so a worker names only so many that it has no handler for.
+const MAX_UNKNOWN: usize = 100;
+const MAX_UNKNOWN_BYTES: usize = 200;
+/// Stands for the classes beyond those bounds.
+const OTHER: &str = "(other)";
 
 /// A run that succeeded or failed.
 pub(in crate::worker) struct Counted {
@@ -16,27 +21,39 @@ pub(in crate::worker) struct Counted {
 }
 
 #[derive(Default)]
-pub(in crate::worker) struct Tallies(Vec<(String, Tally)>);
+pub(in crate::worker) struct Tallies {
+    by_class: Vec<(String, Tally)>,
+    /// Kept for the worker's life.
+    unknown: Vec<String>,
+}
 
 impl Tallies {
-    /// Jobs that have no handler count under an empty name.
     pub(super) fn count(&mut self, job: &HeldJob, run: Counted) {
-        let is_named = job.handler.is_some() && self.0.len() < MAX_CLASSES;
-        let class = if is_named { job.payload.class() } else { "" };
-        let position = self
-            .0
-            .iter()
-            .position(|(name, _)| name == class)
-            .unwrap_or_else(|| {
-                self.0.push((class.to_owned(), Tally::default()));
-                self.0.len() - 1
-            });
-        self.0[position]
-            .1
-            .record(&job.payload, run.elapsed, run.ending);
+        let mut class = job.payload.class();
+        let is_named = job.handler.is_some() || self.admits_unknown(class);
+        if !is_named || self.by_class.len() >= MAX_CLASSES {
+            class = OTHER;
+        }
+        let position = self.by_class.iter().position(|(name, _)| name == class);
+        let position = position.unwrap_or_else(|| {
+            self.by_class.push((class.to_owned(), Tally::default()));
+            self.by_class.len() - 1
+        });
+        let tally = &mut self.by_class[position].1;
+        tally.has_no_handler = job.handler.is_none();
+        tally.record(&job.payload, run.elapsed, run.ending);
+    }
+
+    fn admits_unknown(&mut self, class: &str) -> bool {
+        if self.unknown.iter().any(|known| known == class) {
+            return true;
+        }
+        let fits = class.len() <= MAX_UNKNOWN_BYTES && self.unknown.len() < MAX_UNKNOWN;
+        self.unknown.extend(fits.then(|| class.to_owned()));
+        fits
     }
 
     pub(in crate::worker) fn take(&mut self) -> Vec<(String, Tally)> {
-        mem::take(&mut self.0)
+        mem::take(&mut self.by_class)
     }
 }

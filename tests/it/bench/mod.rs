@@ -187,3 +187,28 @@ fn a_ping_writes_to_no_ordinary_file() {
     );
     assert_eq!(std::fs::read_to_string(file).unwrap(), "kept");
 }
+
+#[test]
+fn a_worker_that_fails_costs_only_its_own_figures() {
+    let redis = Redis::start();
+    let outcome = bench(&redis, &["quitter=true", "thread", "--json"]);
+    assert!(outcome.code == Some(1) && outcome.err.contains("quitter: it ended"));
+    let report: Value = outcome.out.parse().unwrap();
+    assert_eq!(report["workers"][0]["name"].as_str(), Some("thread"));
+    assert!(figure(&report["workers"][0], "threads") >= 2);
+    assert_eq!(redis.keys("*"), [""; 0]);
+}
+
+#[test]
+fn its_own_worker_shares_no_code_with_the_benchmark() {
+    use std::os::unix::fs::MetadataExt;
+    let redis = Redis::start();
+    let benchmark = Program::start(&mut stdq(&redis, &["bench", "--jobs", "50"]));
+    let file_of = |pid| std::fs::metadata(format!("/proc/{pid}/exe")).map(|file| file.ino());
+    let own = file_of(benchmark.pid()).unwrap();
+    wait_until("a worker that runs from another file", || {
+        let mut files = benchmark.family().into_iter().flat_map(file_of);
+        files.any(|file| file != own)
+    });
+    benchmark.wait().success();
+}

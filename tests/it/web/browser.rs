@@ -47,6 +47,7 @@ fn visit(screen: Screen) {
     click_twice_slowly(&browser);
     use_only_the_keyboard(&browser);
     read_what_ruby_wrote(&browser);
+    read_both_ways_and_dismiss_a_notice(&browser);
     super::schedules::add_change_and_delete_a_schedule(&browser);
     fit_long_names_on_the_screen(&browser);
 }
@@ -105,6 +106,39 @@ fn click_twice_slowly(browser: &Browser) {
     assert_eq!(is_in_view, json!(true), "the list must keep its place");
 }
 
+/// The least contrast of any tag or note against its own tint on the page.
+const LEAST_CONTRAST: &str = "(() => {
+    const channels = colour => colour.match(/[0-9.]+/g).slice(0, 3).map(it => it / 255);
+    const linear = it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4;
+    const light = rgb => rgb.reduce((sum, it, i) => sum + linear(it) * [0.2126, 0.7152, 0.0722][i], 0.05);
+    const page = channels(getComputedStyle(document.body).backgroundColor);
+    return Math.min(...['dim', 'main', 'good', 'warn', 'bad'].map(tone => {
+        document.body.className = '';
+        document.querySelector('h1').className = tone;
+        const ink = channels(getComputedStyle(document.querySelector('h1')).color);
+        return light(page.map((it, i) => 0.88 * it + 0.12 * ink[i])) / light(ink);
+    }));
+})()";
+
+fn read_both_ways_and_dismiss_a_notice(browser: &Browser) {
+    let redis = Redis::start();
+    let args = ("אב".to_owned(), 7, "اب".to_owned());
+    let jobs = ["A", "B"].map(|class| Request::new(class, args.clone()));
+    redis.client().push_all(jobs).unwrap();
+    let site = Site::start(&redis, &[]);
+    browser.open(&site.url("search"));
+    let edges = "[...document.querySelectorAll('tr:first-child bdi')].map(it => it.offsetLeft)";
+    let edges: Vec<i64> = browser.evaluate(edges).to().unwrap();
+    assert!(edges.len() == 2 && edges[0] < edges[1], "{edges:?}");
+
+    browser.click("Delete");
+    browser.await_text("Deleted 1 job.");
+    browser.evaluate("document.querySelector('[aria-label=Dismiss]').focus()");
+    browser.press_keys(ENTER);
+    wait_until("the notice to go", || !browser.text().contains("Deleted"));
+    assert!(browser.evaluate(LEAST_CONTRAST).to::<f64>().unwrap() >= 4.5);
+}
+
 fn use_only_the_keyboard(browser: &Browser) {
     let redis = Redis::start();
     add_even_and_odd(&redis, "dead");
@@ -116,7 +150,12 @@ fn use_only_the_keyboard(browser: &Browser) {
     browser.press_keys(&format!("{ENTER}{TAB}"));
     assert_eq!(focused(), json!("Retry matches…"));
     let boxes = "[...document.querySelectorAll('input')].map(it => it.labels[0].innerText)";
-    let labels = json!(["Arguments, error, class or id", "Class", "Job id"]);
+    let labels = json!([
+        "Arguments, error, class or id",
+        "Whole argument",
+        "Class",
+        "Job id"
+    ]);
     assert_eq!(browser.evaluate(boxes), labels);
     browser.click("OddJob");
     assert_eq!(

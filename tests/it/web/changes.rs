@@ -112,8 +112,9 @@ fn it_lists_a_workers_schedules_and_pushes_one() {
     });
     let page = site.press(&site.page("cron"), "Push now", "");
     assert_eq!(redis.jobs("queue:default")[0]["args"], stdq::json!([1]));
-    site.post(&page.says("Pushed 1 job.").target("action", "Push now"), "")
-        .says("is under way");
+    site.press(page.says("Pushed 1 job."), "Push now", "")
+        .says("is under way")
+        .says("Asia/Tokyo");
 }
 
 #[test]

@@ -178,7 +178,7 @@ fn the_rules_fire_on_a_bad_night_and_not_on_a_good_one() {
 }
 
 #[test]
-fn classes_past_the_bound_share_one_label_and_unknown_ones_get_none() {
+fn classes_past_the_bound_share_one_label_and_unknown_ones_another() {
     let redis = Redis::start();
     redis.client().push(Request::new("UnknownJob", ())).unwrap();
     run_some(&redis);
@@ -195,7 +195,7 @@ fn classes_past_the_bound_share_one_label_and_unknown_ones_get_none() {
     }
     let metrics = Site::start(&redis, &[]).page("metrics").body;
     assert_eq!(metrics.matches("\nstdq_class_attempts_total{").count(), 251);
-    assert!(metrics.contains("stdq_class_attempts_total{class=\"(other)\"} 52\n"));
+    assert!(metrics.contains("stdq_class_attempts_total{class=\"(other)\"} 53\n"));
     assert!(metrics.contains("StuckJob") && !metrics.contains("UnknownJob"));
 }
 

@@ -65,8 +65,7 @@ fn a_stopped_key_is_announced_and_its_button_skips_only_the_job_that_was_shown()
         .unwrap();
     let fail_one = || redis.drain(Handlers::new(()).on(&STEP, |_, _, _| Err("it broke".into())));
     let site = Site::start(&redis, &[]);
-    site.press(&site.page("ordered"), "Proceed", "")
-        .says("the key is not stuck");
+    site.page("ordered").says("queued").never_says("Proceed");
 
     fail_one();
     let keys = site.follow(site.page("").says("In order 2"), "1 ordered key");

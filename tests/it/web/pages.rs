@@ -117,7 +117,7 @@ fn a_list_is_paged_and_searched() {
     let redis = Redis::start();
     add_even_and_odd(&redis, "retry");
     let site = Site::start(&redis, &[]);
-    let rows = |page: &super::Reply| page.body.matches("[&#34;order-").count();
+    let rows = |page: &super::Reply| page.body.matches("data-name=\"Arguments\"").count();
 
     let second = site.follow(site.page("retries").says("order-49."), "Next");
     let third = site.follow(second.says("order-50.").says("Page 2"), "Next");

@@ -51,12 +51,12 @@ fn of_two_payloads_with_one_jid_the_one_that_was_shown_goes() {
 }
 
 #[test]
-fn a_job_that_has_moved_is_found_and_the_action_is_offered_there() {
+fn a_dead_job_that_was_revived_is_found_and_the_action_is_offered_there() {
     let redis = Redis::start();
-    add_failed(&redis, "retry", "MailJob", 1);
+    add_failed(&redis, "dead", "MailJob", 1);
     let site = Site::start(&redis, &[]);
-    let stale = site.page("retries");
-    site.press(&site.page("retries"), "Retry", "");
+    let stale = site.page("dead");
+    site.press(&site.page("dead"), "Retry", "");
     let note = site.press(&stale, "Delete", "");
     assert_eq!(redis.items("queue:mail").len(), 1);
     site.press(note.says("It is now in Queue mail"), "Delete", "")

@@ -12,8 +12,9 @@ use super::verb::Verb;
 use crate::admin::Secrecy;
 use crate::cron::{Listing, Search};
 use crate::error::Result;
+use crate::web::excerpt;
 use crate::web::html::{Html, html};
-use crate::web::parts::{Table, card, choice, clipped, readable, tag};
+use crate::web::parts::{Table, card, choice, clipped, tag};
 
 pub(super) fn schedules(page: &Page) -> Result<Html> {
     if let Some(form) = form::asked_for(page)? {
@@ -123,7 +124,7 @@ fn add_row(table: &mut Table, page: &Page, listing: &Listing, secrecy: &Secrecy)
         &html!(
             "{}<small><code>{}</code></small>",
             clipped(listing.class(), 100),
-            readable(secrecy.args_of(&job.payload).text(), 200)
+            excerpt::of_json(secrecy.args_of(&job.payload).text(), "", 200)
         ),
         &job.queue,
         &page.when(listing.last_tick()).unwrap_or(html!("never")),
