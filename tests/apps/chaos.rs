@@ -40,6 +40,14 @@ const FOLLOW_UP: Job<(u32, u32)> = Job::new("FollowUpJob").queue("follow-ups");
 /// The config file has it forked, so that other tests' workers have no template.
 pub(crate) const FORK: Job<u32> = job("ForkJob");
 
+/// These two come from another client. Their arguments are an id and a key.
+pub(crate) const FOREIGN_ORDERED: Job<(u32, u32)> = Job::new("ForeignOrderedJob")
+    .backoff(|_| Duration::from_millis(50))
+    .ordered_by("1");
+pub(crate) const FOREIGN_UNIQUE: Job<(u32, u32)> = Job::new("ForeignUniqueJob")
+    .backoff(|_| Duration::from_millis(50))
+    .unique(Unique::until_done(Duration::from_secs(3600)).by("1"));
+
 /// Runs until the file `gate` exists.
 pub(crate) const GATED: Job<u32> = job("GatedJob");
 /// Their arguments are an id and a key. Each runs until the file `gate-ID` exists.
@@ -175,6 +183,8 @@ fn main() -> ExitCode {
         .on(&SLOW, slow)
         .on(&FLAKY, flaky)
         .on(&ORDERED, ordered)
+        .on(&FOREIGN_ORDERED, ordered)
+        .on(&FOREIGN_UNIQUE, ordered)
         .on(&PARENT, parent)
         .on(&DOOMED, fail)
         .on(&UNIQUE, slow)

@@ -259,8 +259,8 @@ impl Shared {
     /// moves on a line of its own.
     fn judge(&self, request: &[u8]) -> Option<Fault> {
         let (mut text, mut rest) = (Vec::new(), &request[..request.len().min(100_000)]);
-        while let [byte, after @ ..] = rest {
-            let is_header = matches!(byte, 0xce | 0xdb | 0xdd) && after.first() == Some(&0);
+        while let [_, after @ ..] = rest {
+            let is_header = matches!(rest, [0xce | 0xdb | 0xdd, 0, _, _, _, ..]);
             text.extend_from_slice(if is_header { b"\r\n" } else { &rest[..1] });
             rest = &after[if is_header { 4 } else { 0 }..];
         }

@@ -31,12 +31,13 @@ pub enum Disruption {
     SpoilRequests,
     KillRedis,
     StopRedis,
+    FillRedis,
     /// It needs `Transport::Sentinel`.
     FailOver,
 }
 
 impl Disruption {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::KillWorker,
         Self::StopWorker,
         Self::TermWorker,
@@ -47,6 +48,7 @@ impl Disruption {
         Self::StopRedis,
         Self::TermProcessTree,
         Self::LimitDescriptors,
+        Self::FillRedis,
     ];
 }
 
@@ -154,6 +156,14 @@ impl Fleet {
                 self.redis.signal("STOP");
                 self.wait(dice.milliseconds(800));
                 self.redis.signal("CONT");
+            }
+            // It evicts every key that has a TTL, and then refuses pushes.
+            Disruption::FillRedis => {
+                self.redis
+                    .call(&["CONFIG", "SET", "maxmemory-policy", "volatile-lru"]);
+                self.redis.call(&["CONFIG", "SET", "maxmemory", "1"]);
+                self.wait(Duration::from_millis(200) + dice.milliseconds(600));
+                self.redis.call(&["CONFIG", "SET", "maxmemory", "0"]);
             }
             Disruption::FailOver => self.fail_over_twice(),
         }
@@ -278,8 +288,9 @@ fn mend_the_aof(redis: &Redis) -> bool {
 /// TERM ends a worker that has only just been started before it can catch signals.
 fn await_clean_exit(worker: Program) {
     let Finished { code, out, err } = worker.wait();
+    let is_unexpected = |line: &str| line.contains("ERROR") && !line.contains("maxmemory");
     assert!(
-        code.unwrap_or(0) == 0 && err.is_empty() && !out.contains("ERROR"),
+        code.unwrap_or(0) == 0 && err.is_empty() && !out.lines().any(is_unexpected),
         "{code:?}\n{out}{err}"
     );
 }

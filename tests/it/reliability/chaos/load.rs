@@ -52,7 +52,7 @@ pub enum Push {
     Accepted,
     /// Redis may have it.
     Unconfirmed,
-    /// It was a duplicate, or Redis was away.
+    /// It was a duplicate, or Redis was away or full.
     Declined,
 }
 
@@ -120,7 +120,7 @@ impl Load {
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::Unconfirmed => {}
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                Err(error) if error.kind() == ErrorKind::Unavailable || is_full(&error) => {
                     for job in &mut self.jobs[first..] {
                         job.push = Push::Declined;
                     }
@@ -199,4 +199,8 @@ impl Load {
                 .field("dead", false),
         }
     }
+}
+
+fn is_full(error: &stdq::Error) -> bool {
+    error.kind() == ErrorKind::Refused && error.to_string().contains("maxmemory")
 }

@@ -2,6 +2,7 @@
 
 mod failover;
 mod fleet;
+mod foreign;
 mod load;
 mod node;
 mod schedules;
@@ -14,6 +15,7 @@ use std::{env, thread};
 
 pub use fleet::Disruption;
 use fleet::Fleet;
+use foreign::Producer;
 pub use load::Kind;
 use load::Load;
 pub use node::{Transport, Version};
@@ -49,6 +51,8 @@ impl Scenario {
         let changes_schedules =
             self.workers == [Version::Current; 4] && self.transport != Transport::Sentinel;
         let changer = changes_schedules.then(|| Changer::start(&fleet.redis, Dice(self.seed)));
+        // Nor does the release admit jobs, and a failover may forget a push.
+        let foreigner = changes_schedules.then(|| Producer::start(&fleet.redis, Dice(self.seed)));
 
         // Each fault falls into a burst of pushes, when the most is under way.
         let (burst, bursts) = mpsc::sync_channel(0);
@@ -70,12 +74,15 @@ impl Scenario {
         drop(burst);
         fleet.heal();
         let load = producer.join().unwrap();
+        let foreign_pushes = foreigner.map(Producer::finish);
         let added = changer.map(|changer| changer.finish(&fleet.redis));
         fleet.drain();
 
+        let admitted = foreign_pushes.map(|it| foreign::each_option_holds(&fleet.redis, &it));
         let ticks = added.map(|added| schedules::each_tick_has_one_job(&fleet.redis, &added));
         let mut figures = verdict::judge(&fleet, &load);
         figures.extend(ticks.map(|count| ("ticks of changed schedules", count)));
+        figures.extend(admitted.map(|count| ("jobs from another client", count)));
         println!("seed: {}", self.seed);
         println!("seconds: {}", started.elapsed().as_secs());
         println!("faults: {} ({})", self.faults, fleet.summary());

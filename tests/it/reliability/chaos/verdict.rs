@@ -8,6 +8,7 @@ use stdq::{State, json};
 
 use super::failover;
 use super::fleet::{Disruption, Fleet};
+use super::foreign;
 use super::load::{Job, Kind, Load, ORDER_KEYS, Push, UNIQUE_KEYS};
 use super::node::THREADS;
 use crate::reliability::app::STEPS;
@@ -66,6 +67,7 @@ impl<'a> Evidence<'a> {
             match entry.event {
                 failover::BEGAN => began = entry.place,
                 failover::SETTLED => failovers.push(began..entry.place),
+                _ if entry.id >= foreign::FIRST_ID => {}
                 _ => stories[entry.id as usize].push(entry),
             }
         }
@@ -427,10 +429,19 @@ fn each_minute_has_one_tick(fleet: &Fleet) -> usize {
 }
 
 fn no_stray_key_remains(fleet: &Fleet) {
-    const LASTING: &str = "queues queue:ticks queue:follow-ups queue:alerts dead \
-        stdq:layout stdq:limits:declared stdq:batches stdq:cron stdq:cron:succeeded stdq:schedules";
+    const LASTING: &str = "queues queue:ticks queue:follow-ups queue:alerts dead stdq:orders:mixed \
+        stdq:layout stdq:deadlines stdq:limits:declared stdq:batches stdq:cron stdq:cron:succeeded stdq:schedules";
     const COUNTS: [&str; 2] = ["stat:", "stdq:stat:"];
-    const EXPIRING: [&str; 5] = ["j|", "h|", "stdq:times:", "stdq:batch:", "stdq:job:"];
+    const EXPIRING: [&str; 8] = [
+        "stdq:admitter:",
+        "stdq:backlog:",
+        "stdq:trace:",
+        "j|",
+        "h|",
+        "stdq:times:",
+        "stdq:batch:",
+        "stdq:job:",
+    ];
     let mut strays = fleet.redis.keys("*");
     let mut connection = fleet.redis.connect();
     strays.retain(|key| {
@@ -438,7 +449,10 @@ fn no_stray_key_remains(fleet: &Fleet) {
         let lasts = COUNTS.iter().any(starts_with) || LASTING.split(' ').any(|name| name == key);
         let expires = EXPIRING.iter().any(starts_with)
             && !key.ends_with(":pending")
-            && connection.call(&["TTL", key]).to() != Ok(-1);
+            && (connection.call(&["TTL", key]).to() != Ok(-1)
+                || !connection
+                    .call(&["ZSCORE", "stdq:deadlines", key])
+                    .is_null());
         !(lasts || expires)
     });
     assert_eq!(strays, [""; 0]);
