@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use super::{Acked, Started, batches, follow_ups, order, results, unique};
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::job::Entry;
+use crate::job::{Entry, Payload};
 
 /// In the order of [`super::ALL`]. Expiry keeps nothing, and so needs none.
 pub(crate) fn all() -> Vec<Box<dyn StandIn>> {
@@ -34,23 +34,37 @@ pub(crate) trait StandIn: Any + Send {
 
     fn started(&mut self, _job: &Started) {}
 
+    /// Forgets what is past its deadline.
+    fn sweep(&mut self, _now: Moment) {}
+
     fn acked(&mut self, _job: &Acked, _world: &mut World) {}
 }
 
 #[derive(Default)]
 pub(crate) struct World {
     pub now: Moment,
-    /// Those that are still to run, in the order in which they arrived.
+    /// Those that are still to run, in the order in which they came to their present places.
     pub jobs: VecDeque<Entry>,
+    /// What a hook leaves here joins the end of its queue before the next hook runs.
+    pub to_enqueue: VecDeque<Entry>,
     /// What a hook leaves here is pushed before the next hook runs.
     pub to_push: Vec<Entry>,
 }
 
-/// A job that is being pushed.
+/// A job that is being pushed or admitted.
 pub(crate) struct Added {
     pub entry: Entry,
+    /// What it was before its admission.
+    pub old_payload: Option<Payload>,
     /// The job that stands for it, in which case it is not added.
     pub duplicate_of: Option<Original>,
+}
+
+impl Added {
+    /// Whether it is being admitted, and has been through the hook for this mark before.
+    pub(super) fn had_mark(&self, mark: &str) -> bool {
+        self.old_payload.as_ref().is_some_and(|old| old.has(mark))
+    }
 }
 
 pub(crate) struct Original {

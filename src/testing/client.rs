@@ -24,14 +24,15 @@ impl StandIn for Mutex<Memory> {
         let mut memory = lock(self);
         memory.world.now = now;
         if let Some((batch, batches)) = batch.zip(memory.stand_in::<Batches>()) {
-            batches.open(batch)?;
+            batches.open(batch, now)?;
         }
         entries.iter().try_for_each(|job| memory.check_push(job))?;
         let duplicates = entries.iter().map(|job| memory.push(job.clone())).collect();
         if let Some((batch, batches)) = batch.zip(memory.stand_in::<Batches>()) {
-            let callbacks = batches.conclude(&batch.id);
-            memory.world.jobs.extend(callbacks);
+            let callbacks = batches.conclude(&batch.id, now);
+            memory.world.to_enqueue.extend(callbacks);
         }
+        memory.enqueue_all();
         Ok(duplicates)
     }
 

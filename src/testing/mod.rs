@@ -53,7 +53,7 @@ use memory::Memory;
 
 /// Handlers, and a client that pushes to memory.
 pub struct Harness<S> {
-    registry: Registry,
+    registry: Arc<Registry>,
     client: Client,
     memory: Arc<Mutex<Memory>>,
     state: PhantomData<fn(S) -> S>,
@@ -74,8 +74,9 @@ impl<S: Send + Sync + 'static> Harness<S> {
     /// If the state or the client cannot be built.
     pub fn with_client(handlers: Handlers<S>, mut client: ClientBuilder) -> Result<Self> {
         let mut registry = handlers.registry;
-        let memory = Arc::<Mutex<Memory>>::default();
         registry.open()?;
+        let registry = Arc::new(registry);
+        let memory = Arc::new(Mutex::new(Memory::new(Arc::downgrade(&registry))));
         client.stand_in = Some(memory.clone());
         Ok(Self {
             registry,
@@ -96,7 +97,7 @@ impl<S: Send + Sync + 'static> Harness<S> {
     }
 
     /// The jobs that are queued, scheduled, behind another in their order or to be retried, in
-    /// the order they arrived.
+    /// the order in which they got there.
     pub fn enqueued(&self) -> Vec<Enqueued> {
         lock(&self.memory)
             .world
@@ -118,27 +119,39 @@ impl<S: Send + Sync + 'static> Harness<S> {
     /// Runs one job now. What it pushes, its follow-ups and its retry are enqueued.
     ///
     /// # Errors
-    /// If the job could not be pushed.
+    /// If the job could not be pushed, or its member `stdq` is wrong.
     pub fn run(&self, request: Request) -> Result<Ran> {
-        let entry = self
+        let mut entry = self
             .client
             .prepare(request)?
             .ok_or_else(|| Error::invalid("a middleware stopped the job"))?;
+        let options = self.registry.options(entry.payload.class());
+        if entry.payload.needs_admission(options) {
+            let now = self.client.store().clock.now();
+            entry = entry.payload.admitted(&entry.queue, options, now)?;
+        }
         Ok(self.execute(entry))
     }
 
     /// Runs jobs until none is due, which is never if one keeps snoozing for no time.
     pub fn drain(&self) -> Vec<Ran> {
-        let next = || lock(&self.memory).take_due(self.client.store().clock.now());
+        let next = || {
+            let mut memory = lock(&self.memory);
+            memory.take_next().or_else(|| {
+                memory.catch_up(self.client.store().clock.now());
+                memory.take_next()
+            })
+        };
         std::iter::from_fn(next)
             .map(|entry| self.execute(entry))
             .collect()
     }
 
-    /// Moves the clock on, so that later jobs become due, and unique locks and statuses expire.
+    /// Moves the clock on, so that later jobs become due, and locks, statuses and batches expire.
     pub fn advance(&self, span: Duration) {
         let clock = &self.client.store().clock;
         clock.set(clock.now() + span);
+        lock(&self.memory).catch_up(clock.now());
     }
 
     fn execute(&self, mut entry: Entry) -> Ran {

@@ -1,19 +1,24 @@
 //! A harness's batches.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use super::{BatchStatus, FIELD, Opening};
 use crate::capabilities::stand_in::{Added, StandIn, World};
 use crate::capabilities::{Acked, Fate};
+use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::Entry;
 use crate::json::{Raw, Value};
+
+const AFTER_SUCCESS: Duration = Duration::from_secs(86_400);
 
 #[derive(Default)]
 pub(crate) struct Batches(BTreeMap<String, OpenBatch>);
 
 struct OpenBatch {
     opening: Opening,
+    expires_at: Moment,
     /// Jids, and the ids of nested batches.
     pending: HashSet<String>,
     total: u64,
@@ -26,7 +31,7 @@ impl StandIn for Batches {
         self.check(job.payload.string(FIELD).as_deref())
     }
 
-    fn pushed(&mut self, added: &mut Added, _: &mut World) {
+    fn pushed(&mut self, added: &mut Added, world: &mut World) {
         let job = &added.entry.payload;
         let Some(id) = job.string(FIELD) else { return };
         match &added.duplicate_of {
@@ -41,15 +46,31 @@ impl StandIn for Batches {
                 }
             }
         }
+        // A member that its admission finds to be a duplicate leaves its place to the original.
+        if added.had_mark(FIELD)
+            && added
+                .duplicate_of
+                .as_ref()
+                .is_some_and(|it| it.jid != job.jid())
+            && let Some(batch) = self.0.get_mut(&*id)
+            && batch.pending.remove(job.jid())
+        {
+            batch.total -= 1;
+            world.to_enqueue.extend(self.conclude(&id, world.now));
+        }
     }
 
     fn acked(&mut self, ack: &Acked, world: &mut World) {
         if ack.fate.is_an_end() {
             let result = ack.result().map(|json| Raw::trusted(json).to_value());
             let succeeded = ack.fate == Fate::Succeeded;
-            let callbacks = self.member_ended(ack.job.jid(), succeeded, result.as_ref());
-            world.jobs.extend(callbacks);
+            let callbacks = self.member_ended(ack.job.jid(), succeeded, result.as_ref(), world.now);
+            world.to_enqueue.extend(callbacks);
         }
+    }
+
+    fn sweep(&mut self, now: Moment) {
+        self.0.retain(|_, batch| batch.expires_at > now);
     }
 }
 
@@ -62,13 +83,14 @@ impl Batches {
         Ok(())
     }
 
-    pub(crate) fn open(&mut self, opening: &Opening) -> Result<()> {
+    pub(crate) fn open(&mut self, opening: &Opening, now: Moment) -> Result<()> {
         self.check(opening.parent.as_deref())?;
         if let Some(parent) = &opening.parent {
             self.join(parent, &opening.id);
         }
         let batch = OpenBatch {
             opening: opening.clone(),
+            expires_at: now + opening.ttl,
             pending: HashSet::new(),
             total: 0,
             failed: HashSet::new(),
@@ -92,6 +114,7 @@ impl Batches {
         member: &str,
         succeeded: bool,
         result: Option<&Value>,
+        now: Moment,
     ) -> Vec<Entry> {
         let mut changed = Vec::new();
         for (id, batch) in &mut self.0 {
@@ -103,21 +126,27 @@ impl Batches {
                 changed.push(id.clone());
             }
         }
-        changed.iter().flat_map(|id| self.conclude(id)).collect()
+        changed
+            .iter()
+            .flat_map(|id| self.conclude(id, now))
+            .collect()
     }
 
-    pub(crate) fn conclude(&mut self, id: &str) -> Vec<Entry> {
+    pub(crate) fn conclude(&mut self, id: &str, now: Moment) -> Vec<Entry> {
         let Some(batch) = self.0.get_mut(id).filter(|batch| batch.pending.is_empty()) else {
             return Vec::new();
         };
         let succeeded = batch.failed.is_empty();
+        if succeeded {
+            batch.expires_at = batch.expires_at.min(now + AFTER_SUCCESS);
+        }
         let mut callbacks = Vec::from_iter(batch.opening.on_complete.take());
         callbacks.extend(batch.opening.on_success.take_if(|_| succeeded));
         if let Some(parent) = batch.opening.parent.take() {
             for callback in &callbacks {
                 self.join(&parent, callback.payload.jid());
             }
-            callbacks.extend(self.member_ended(id, succeeded, None));
+            callbacks.extend(self.member_ended(id, succeeded, None, now));
         }
         callbacks
     }

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::Turn;
+use super::{FIELD, Turn};
 use crate::capabilities::stand_in::{Added, StandIn, World};
 use crate::capabilities::{Acked, Fate};
+use crate::job::Entry;
 
 #[derive(Default)]
 pub(crate) struct Orders {
@@ -14,11 +15,16 @@ pub(crate) struct Orders {
 }
 
 impl StandIn for Orders {
-    fn pushed(&mut self, added: &mut Added, _: &mut World) {
+    fn pushed(&mut self, added: &mut Added, world: &mut World) {
         let job = &added.entry.payload;
-        let Some(order) = Turn::of(job).filter(|_| added.duplicate_of.is_none()) else {
+        let Some(order) = Turn::of(job) else { return };
+        let (has_joined, is_duplicate) = (added.had_mark(FIELD), added.duplicate_of.is_some());
+        if has_joined && is_duplicate {
+            self.release_next(&order.key, job.jid(), world);
+        }
+        if has_joined || is_duplicate {
             return;
-        };
+        }
         let jids = self.keys.entry(order.key.into()).or_default();
         if !jids.is_empty() {
             self.behind.insert(job.jid().to_owned());
@@ -30,17 +36,26 @@ impl StandIn for Orders {
         self.behind.contains(jid)
     }
 
-    fn acked(&mut self, ack: &Acked, _: &mut World) {
+    fn acked(&mut self, ack: &Acked, world: &mut World) {
         if let Some(order) = Turn::of(ack.job)
             && ack.fate.is_an_end()
             && !(order.stops_on_death && ack.fate == Fate::Died)
-            && let Some(jids) = self.keys.get_mut(&*order.key)
-            && jids.front().is_some_and(|first| first == ack.job.jid())
         {
-            jids.pop_front();
-            if let Some(next) = jids.front() {
-                self.behind.remove(next);
-            }
+            self.release_next(&order.key, ack.job.jid(), world);
         }
+    }
+}
+
+impl Orders {
+    /// If this job is the key's first, the next goes to the end of its queue.
+    fn release_next(&mut self, key: &str, jid: &str, world: &mut World) -> Option<()> {
+        let jids = self.keys.get_mut(key)?;
+        jids.front().filter(|first| *first == jid)?;
+        jids.pop_front();
+        let next = self.behind.take(jids.front()?)?;
+        let is_next = |job: &Entry| job.payload.jid() == next && job.at <= Some(world.now);
+        let job = world.jobs.remove(world.jobs.iter().position(is_next)?)?;
+        world.to_enqueue.push_back(Entry { at: None, ..job });
+        Some(())
     }
 }

@@ -10,7 +10,11 @@ use crate::job::Payload;
 use crate::json::Raw;
 
 #[derive(Default)]
-pub(crate) struct Statuses(HashMap<String, Kept>);
+pub(crate) struct Statuses {
+    kept: HashMap<String, Kept>,
+    /// For each job that its admission found to be a duplicate, the jid whose status it shows.
+    originals: HashMap<String, String>,
+}
 
 struct Kept {
     status: Status,
@@ -21,17 +25,23 @@ struct Kept {
 impl StandIn for Statuses {
     fn pushed(&mut self, added: &mut Added, _: &mut World) {
         let entry = &added.entry;
+        if let Some((original, old)) = added.duplicate_of.as_ref().zip(added.old_payload.as_ref())
+            && span_of(&entry.payload).is_some()
+        {
+            self.originals
+                .insert(old.jid().to_owned(), original.jid.clone());
+        }
         let jid = match &added.duplicate_of {
             Some(original) if original.is_replaced => &original.jid,
             Some(_) => return,
             None => entry.payload.jid(),
         };
-        if span_of(&entry.payload).is_some() || self.0.contains_key(jid) {
+        if span_of(&entry.payload).is_some() || self.kept.contains_key(jid) {
             let kept = Kept {
                 status: Status::new(jid, entry.payload.class(), &entry.queue, State::Scheduled),
                 until: entry.at.unwrap_or_default(),
             };
-            self.0.insert(jid.to_owned(), kept);
+            self.kept.insert(jid.to_owned(), kept);
         }
     }
 
@@ -61,7 +71,8 @@ impl StandIn for Statuses {
 
 impl Statuses {
     pub(crate) fn get(&self, jid: &str, now: Moment) -> Option<Status> {
-        let kept = self.0.get(jid)?;
+        let jid = self.originals.get(jid).map_or(jid, String::as_str);
+        let kept = self.kept.get(jid)?;
         let mut status = kept.status.clone();
         match status.state {
             _ if kept.until > now => {}
@@ -75,10 +86,13 @@ impl Statuses {
     /// A job that the harness runs without a push has no status yet.
     fn of(&mut self, job: &Payload, queue: &str) -> Option<&mut Kept> {
         span_of(job)?;
-        let kept = self.0.entry(job.jid().to_owned()).or_insert_with(|| Kept {
-            status: Status::new(job.jid(), job.class(), queue, State::Queued),
-            until: Moment::default(),
-        });
+        let kept = self
+            .kept
+            .entry(job.jid().to_owned())
+            .or_insert_with(|| Kept {
+                status: Status::new(job.jid(), job.class(), queue, State::Queued),
+                until: Moment::default(),
+            });
         kept.status.queue = queue.to_owned();
         Some(kept)
     }

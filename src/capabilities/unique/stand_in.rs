@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Lock, Until, ttl_of};
+use super::{FIELD, Lock, Until, ttl_of};
 use crate::capabilities::stand_in::{Added, Original, StandIn, World};
 use crate::capabilities::{Acked, Fate, Started, results};
 use crate::clock::Moment;
@@ -21,7 +21,10 @@ struct Taken {
 impl StandIn for Locks {
     fn pushed(&mut self, added: &mut Added, world: &mut World) {
         let job = &added.entry.payload;
-        let Some((lock, ttl)) = Lock::of(job).zip(ttl_of(job)) else {
+        let Some((lock, ttl)) = Lock::of(job)
+            .zip(ttl_of(job))
+            .filter(|_| !added.had_mark(FIELD))
+        else {
             return;
         };
         let mut owner = job.jid().to_owned();
@@ -77,9 +80,11 @@ impl Locks {
     }
 }
 
-/// Puts a debounced job in the place of one that is not due yet, under that one's jid.
+/// Puts a debounced job in the place of one that has never been due, under that one's jid.
 fn replace(jid: &str, new: &Entry, world: &mut World) -> Option<()> {
-    let is_pending = |old: &Entry| old.payload.jid() == jid && old.at > Some(world.now);
+    let is_pending = |old: &Entry| {
+        old.payload.jid() == jid && old.at > Some(world.now) && !old.payload.has_started()
+    };
     let index = world.jobs.iter().position(is_pending)?;
     let old = world.jobs.remove(index)?.payload;
     let mut draft = new.payload.edit();

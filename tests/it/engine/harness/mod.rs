@@ -1,6 +1,8 @@
 //! Testing handlers with no Redis.
 
+mod admission;
 mod features;
+mod histories;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -77,7 +79,7 @@ fn cursors_and_expiry_work_as_in_a_worker() {
     harness.advance(2 * DAY);
     assert_eq!(
         Vec::from_iter(harness.drain().iter().map(|ran| ran.ending())),
-        [Ending::Succeeded, Ending::Expired]
+        [Ending::Expired, Ending::Succeeded]
     );
 }
 
