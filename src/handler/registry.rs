@@ -42,7 +42,6 @@ pub(crate) trait Executor: Send + Sync {
     /// Has its processes log what their threads are doing.
     fn log_threads(&self) {}
     /// The memory of the processes that dashboards show as part of the worker.
-    #[allow(dead_code)]
     fn resident_kib(&self) -> u64 {
         0
     }

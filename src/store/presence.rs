@@ -8,7 +8,7 @@ use crate::capabilities::Started;
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Draft, Payload};
-use crate::json::{Raw, Value};
+use crate::json::{Object, Raw, Value};
 use crate::redis::{Reply, Word};
 use crate::{random, sys};
 
@@ -25,6 +25,8 @@ pub(crate) struct Profile {
     pub tag: String,
     /// What dashboards show of each runner.
     pub runners: Vec<Value>,
+    /// What a Ruby app adds to the record, or changes in it.
+    pub app_info: Object,
     pub started_at: Moment,
 }
 
@@ -45,6 +47,8 @@ pub(crate) struct Beat<'a> {
     pub quiet: bool,
     pub stopping: bool,
     pub round_trip: Duration,
+    /// The memory of a Ruby app's processes.
+    pub app_kib: u64,
     pub tallies: &'a [(String, Tally)],
 }
 
@@ -130,6 +134,9 @@ impl Profile {
         }
         info.set_text("weights", format!("[{weights}]").into());
         info.set_text("capsules", capsules.into());
+        for (name, value) in self.app_info.iter() {
+            info.set(name, value);
+        }
         info.finish()
     }
 }
@@ -250,7 +257,7 @@ impl Moves<'_> {
         let keys = self.keys;
         let now = self.now;
         let process = keys.process(identity);
-        let rss = sys::host::resident_kib(std::process::id()).unwrap_or(0);
+        let rss = sys::host::resident_kib(std::process::id()).unwrap_or(0) + beat.app_kib;
         self.set_add(&keys.processes(), identity);
         self.hash_set(
             &process,

@@ -107,6 +107,11 @@ impl Heartbeat {
             quiet: mode >= Mode::Quiet,
             stopping: mode == Mode::Stopping,
             round_trip: self.round_trip,
+            app_kib: shared
+                .registry
+                .executors()
+                .map(|it| it.resident_kib())
+                .sum(),
             tallies: &tallies,
         };
         let pulse = store.beat(&shared.holder, &beat);

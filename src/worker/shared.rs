@@ -72,6 +72,7 @@ impl Shared {
             concurrency: settings.concurrency,
             tag: settings.tag.clone(),
             runners: settings.runners.clone(),
+            app_info: settings.app_info.clone(),
             started_at: store.clock.now(),
         };
         let identity = settings.identity.clone();

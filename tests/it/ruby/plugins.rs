@@ -176,6 +176,27 @@ fn client_middleware_changes_or_stops_a_due_job() {
 }
 
 #[test]
+fn the_process_in_sidekiq_s_api_has_the_app_s_identity_labels_memory_and_threads() {
+    let app = "require 'sidekiq/api'
+    server { settings[:labels] = ['blue'] }
+    class A < Base
+      def perform
+        $hoard = 'x' * (100 << 20)
+        own = -> { Sidekiq::ProcessSet.new.find { |it| it['identity'] == settings[:identity] } }
+        sleep 0.05 until own.call && own.call['rss'] > 100_000
+        note own.call['labels'].last
+        own.call.dump_threads
+      end
+    end";
+    let redis = Redis::start();
+    set_up(&redis, app, "A.perform_async");
+    let worker = start(&redis, &[]);
+    assert_eq!(await_events(&redis, 1), ["blue"]);
+    worker.out.await_text("Thread TID-", 1);
+    stop(worker);
+}
+
+#[test]
 fn an_app_s_own_way_to_enqueue_due_jobs_is_used() {
     let app = "server {
         class OwnEnq < Sidekiq::Scheduled::Enq
