@@ -20,7 +20,9 @@ const MAX_LOOKS: usize = 128;
 impl Shared {
     /// With no token free, a request is left for a sync under way, whose thread looks again after it.
     pub(super) fn can_sync(&self, state: &WorkerState) -> bool {
-        !state.link.needs_reconcile() && (state.link.is_idle() || self.store().has_free_token())
+        !state.link.needs_reconcile()
+            && !state.link.is_requeueing()
+            && (state.link.is_idle() || self.store().has_free_token())
     }
 
     /// The state is unlocked while this waits for a token or for Redis.
@@ -37,6 +39,10 @@ impl Shared {
         };
         let now = Instant::now();
         let mut plan = state.plan_sync(by, now);
+        let requeues = plan.buffers.acks.iter().any(Ack::goes_to_the_front);
+        if requeues {
+            state.link.set_requeueing(true);
+        }
         let is_stopping = state.mode() == Mode::Stopping;
         self.call_for_help(&mut state, now);
         drop(state);
@@ -62,6 +68,9 @@ impl Shared {
             Ok(exchange) if exchange.reply.evicted => self.note_eviction(&mut state),
             Ok(exchange) => self.learn(&mut state, &plan, &exchange, now),
             Err(_) => state.link.lose_track(),
+        }
+        if requeues {
+            state.link.set_requeueing(false);
         }
         state.end_sync(plan, now);
         state.link.sync_closed();

@@ -36,10 +36,16 @@ pub(super) enum Load {
     Ordered,
     FollowUp,
     Kept,
+    /// These are pushed as any client would, and their class has the option.
+    AdmittedUnique,
+    AdmittedOrdered,
+    AdmittedKept,
+    /// Plain jobs, with one in a hundred that has to be admitted.
+    Shared,
 }
 
 impl Load {
-    pub(super) const ALL: [Self; 11] = [
+    pub(super) const ALL: [Self; 15] = [
         Self::Expiring,
         Self::Rate,
         Self::Keyed,
@@ -51,6 +57,10 @@ impl Load {
         Self::Ordered,
         Self::FollowUp,
         Self::Kept,
+        Self::AdmittedUnique,
+        Self::AdmittedOrdered,
+        Self::AdmittedKept,
+        Self::Shared,
     ];
 
     /// Its name on the command line, and the class of its jobs.
@@ -67,6 +77,10 @@ impl Load {
             Self::Ordered => "ordered",
             Self::FollowUp => "follow-up",
             Self::Kept => "kept",
+            Self::AdmittedUnique => "admitted-unique",
+            Self::AdmittedOrdered => "admitted-ordered",
+            Self::AdmittedKept => "admitted-kept",
+            Self::Shared => "shared",
         }
     }
 
@@ -81,6 +95,9 @@ impl Load {
             Self::Keyed => Some(r#""limit": {"concurrent": 1, "by": "2.kind"}"#),
             Self::Concurrent => Some(r#""limit": {"concurrent": 10}"#),
             Self::Failing => Some(r#""backoff": ["1h"]"#),
+            Self::AdmittedUnique => Some(r#""unique": {"ttl": "1h", "by": "1"}"#),
+            Self::AdmittedOrdered => Some(r#""ordered": {"by": "2.kind"}"#),
+            Self::AdmittedKept => Some(r#""keep": "1h""#),
             _ => None,
         }
     }
@@ -94,6 +111,7 @@ impl Load {
             Self::Due => job.delay(Duration::from_millis(1)),
             Self::Ordered => job.ordered(Order::by("2.kind")),
             Self::Kept => job.keep(HOUR),
+            Self::Shared if number % 100 == 0 => Self::AdmittedKept.job(text, number),
             _ => job,
         }
     }

@@ -65,6 +65,15 @@ fn push_the_rest(client: &dyn Fn(Format) -> Client) {
         .unwrap();
 }
 
+fn push_a_large_batch_beside_an_older_worker(redis: &Redis, client: &Client) {
+    redis.call(&["ZADD", "stdq:leases", "4000000000", "older"]);
+    let batch = Batch::new("large");
+    let pending = format!("stdq:batch:{}:pending", batch.id());
+    let members = (0..1001).map(|number| NUMBER.with(number).queue("unserved"));
+    client.push_batch(batch, members).unwrap();
+    assert!(redis.number(&["TTL", &pending]) > 0);
+}
+
 #[test]
 fn the_manuals_acls_allow_everything_and_no_more() {
     let redis = Redis::start();
@@ -72,12 +81,14 @@ fn the_manuals_acls_allow_everything_and_no_more() {
         life::push(&client(Format::Sidekiq));
         push_the_rest(client);
         assert!(client(Format::Sidekiq).status("kept").unwrap().is_some());
+        push_a_large_batch_beside_an_older_worker(&redis, &client(Format::Sidekiq));
     });
     redis.call(&["FLUSHALL"]);
     as_user(&redis, "worker", |client| {
         life::push(&client(Format::Sidekiq));
         life::work(&redis, client(Format::Sidekiq), || {});
         push_the_rest(client);
+        push_a_large_batch_beside_an_older_worker(&redis, &client(Format::Sidekiq));
         let runs = Runs::default();
         let yearly = Schedule::new("yearly", "@yearly", NUMBER.with(0)).unwrap();
         let worker = runs.worker(client(Format::Resque)).0.cron([yearly]);
