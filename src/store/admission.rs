@@ -30,6 +30,23 @@ pub(crate) struct Picked {
     pub bytes: Vec<u8>,
 }
 
+impl Picked {
+    /// A part of it by which Redis can tell that it is still in its place. Redis hashes every byte
+    /// that a script is given, so for a job that has a jid of the usual kind, that is all.
+    fn witness<'a>(&'a self, decision: &'a Decision) -> &'a [u8] {
+        let Decision::Admit(entry) = decision else {
+            return &self.bytes;
+        };
+        let jid = entry.payload.jid();
+        let has_it = str::from_utf8(&self.bytes).is_ok_and(|text| text.contains(jid));
+        if jid.len() >= 24 && has_it {
+            jid.as_bytes()
+        } else {
+            &self.bytes
+        }
+    }
+}
+
 /// What a worker has decided on such a job.
 pub(crate) enum Decision {
     Admit(Entry),
@@ -86,7 +103,7 @@ impl Store {
                 Decision::Pass(payload) => payload,
                 _ => "",
             };
-            rows.row(job.place, &[&job.bytes, &replacement]);
+            rows.row(job.place, &[&job.witness(decision), &replacement]);
             if let Decision::Admit(entry) = decision {
                 admitted.push(entry.clone());
                 links.row(admitted.len(), &[]).row(row, &[]);

@@ -55,9 +55,12 @@ impl Screen {
         // Clients escape other characters in different ways.
         let is_other = |letter: char| !(letter.is_ascii_alphanumeric() || "_:.-".contains(letter));
         let name = class.map(|class| class.rsplit(is_other).next().unwrap_or_default());
+        // A search costs most where its first letter is common, as those of a jid are.
+        let name = name.unwrap_or_default();
+        let distinct = name.trim_start_matches(['a', 'b', 'c', 'd', 'e', 'f']);
         Self {
             queue,
-            name: [name.unwrap_or_default(), "\""].concat(),
+            name: [if distinct.len() > 4 { distinct } else { name }, "\""].concat(),
             mark: [mark, "\":"].concat(),
         }
     }

@@ -9,7 +9,6 @@ end
 
 local function open_status(job, class, milliseconds)
   local status, state = STATUS .. (job.duplicate_of or job.jid), job.due == '' and 'queued' or 'scheduled'
-  call('DEL', status)
   write_status(status, milliseconds,
     {'state', state, 'class', class, 'queue', job.queue, 'due', job.due, 'order', job.order or ''})
 end
@@ -21,6 +20,13 @@ end
 
 --   rows   the job's class, and how long its status lasts
 function steps.open_statuses(rows)
+  local statuses = {}
+  for at = 1, #rows, 3 do
+    local job = added[rows[at]]
+    if job.is_replaceable or not job.duplicate_of then statuses[#statuses + 1] = STATUS .. (job.duplicate_of or job.jid) end
+  end
+  -- A jid can be given again.
+  if statuses[1] then call('DEL', unpack(statuses)) end
   for at = 1, #rows, 3 do
     local job = added[rows[at]]
     if job.is_replaceable or not job.duplicate_of then tolerate(open_status, job, rows[at + 1], rows[at + 2]) end

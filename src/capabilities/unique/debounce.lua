@@ -1,7 +1,7 @@
 -- While a lock's owner is still scheduled, an equal job replaces it, and takes over its jid.
 --   latest   for each lock, the last job of this step that asked for it
 local function debounce(job, lock, milliseconds, without_jid, latest)
-  local owner, pending = read_live_lock(lock)
+  local owner, pending = parse_live_lock(lock, call('GET', lock))
   local earlier = latest[lock]
   if earlier then
     owner, pending, earlier.is_placed = earlier.duplicate_of or earlier.jid, earlier.payload, true
@@ -15,7 +15,8 @@ local function debounce(job, lock, milliseconds, without_jid, latest)
   job.is_replaceable, latest[lock] = true, job
   once_placed[#once_placed + 1] = function()
     if owner and pending ~= latest[lock].payload then call('ZREM', SCHEDULE, pending) end
-    write_lock(lock, (owner or job.jid) .. '\n' .. job.payload, job, milliseconds)
+    call('SET', lock, (owner or job.jid) .. '\n' .. job.payload)
+    expire_lock(lock, job, milliseconds)
   end
 end
 

@@ -34,6 +34,34 @@ local function is_allowed(...)
   return not is_known or answer
 end
 
+-- The values of up to 1,000 keys. An ACL that was written for version 0.2 allows no MGET or MSET.
+local function get_all(keys, is_tolerant)
+  if keys[1] and is_allowed('MGET', keys[1]) then
+    local values, found = call('MGET', unpack(keys)), 0
+    for i = 1, #keys do found = found + (values[i] and 1 or 0) end
+    -- MGET says nothing of a key of the wrong type.
+    if found == #keys or found == call('EXISTS', unpack(keys)) then return values end
+  end
+  local values = {}
+  for i, key in ipairs(keys) do
+    if is_tolerant then values[i] = tolerate(call, 'GET', key) or false else values[i] = call('GET', key) end
+  end
+  return values
+end
+
+-- Sets up to 1,000 keys, each followed by its value.
+local function set_all(words)
+  if words[1] and is_allowed('MSET', words[1], '') then return call('MSET', unpack(words)) end
+  for i = 1, #words, 2 do call('SET', words[i], words[i + 1]) end
+end
+
+-- Of rows that have `width` words after their numbers, the word in this column.
+local function column(rows, width, index)
+  local words = {}
+  for i = 1, #rows / (width + 1) do words[i] = rows[(i - 1) * (width + 1) + 1 + index] end
+  return words
+end
+
 local function append(lists, name, item)
   local list = lists[name]
   if list then list[#list + 1] = item else lists[name] = {item} end

@@ -29,13 +29,13 @@ end
 local admitting
 
 -- Goes on only if these jobs are still where they were read. Otherwise the result is 2.
---   rows   a job's place, its payload, and what replaces that there or ''
+--   rows   a job's place, a text that tells it from any other, and what replaces it there or ''
 function steps.begin_admission(queue, rows)
   call('DEL', OWN .. 'admitter:' .. queue)
   local list, count = NAMESPACE .. 'queue:' .. queue, rows[#rows - 2]
   local front = call('LRANGE', list, -count, -1)
   for at = 1, #rows, 3 do
-    if #front < count or front[count + 1 - rows[at]] ~= rows[at + 1] then return 2 end
+    if #front < count or not find(front[count + 1 - rows[at]], rows[at + 1], 1, true) then return 2 end
   end
   admitting = {queue = queue, list = list, front = front, rows = rows, passed = tolerate(count_passed, queue)}
 end
@@ -45,7 +45,7 @@ end
 function steps.link_admitted(rows)
   for at = 1, #rows, 2 do
     local job, row = added[rows[at]], 3 * rows[at + 1] - 2
-    job.row, job.old_payload = row, admitting.rows[row + 1]
+    job.row, job.old_payload = row, admitting.front[#admitting.front + 1 - admitting.rows[row]]
     job.position = admitting.passed and admitting.passed + admitting.rows[row]
   end
 end

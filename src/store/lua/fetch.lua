@@ -71,24 +71,34 @@ local function has_queued_job(queue, list, from_left, most)
   return queue.chunk[1] ~= nil
 end
 
+-- For each digit, how an id ends that has it last.
+local function id_endings(queue)
+  if not queue.endings then
+    queue.endings = {}
+    for i, digit in ipairs(DIGITS) do queue.endings[i] = digit .. ':' .. queue.name end
+  end
+  return queue.endings
+end
+
 -- Takes up to `most` of the jobs that were read, and returns how many.
 local function take_queued(queue, from_left, number, most, taken)
   local chunk, at, step = queue.chunk, queue.next, from_left and 1 or -1
   -- Only Sidekiq's jobs, which run from the right, are admitted.
   local screens = not from_left and (queue.screens or NO_SCREENS)
-  local fields, suffix, bytes = queue.fields, ':' .. queue.name, bytes_moved
+  local fields, endings, bytes, has_screens = queue.fields, id_endings(queue), bytes_moved, queue.screens
   local size, count, first, tens = #fields, #taken + 1, number, nil
   taken[count] = queue.index
   repeat
     local payload = chunk[at]
-    if screens and may_need_admission(payload, screens) then
+    -- The first test only spares most jobs a call.
+    if screens and (has_screens or find(payload, 'q\"', 1, true)) and may_need_admission(payload, screens) then
       worker.to_admit = queue.index
       break
     end
     -- Printing a number is slow, so only every tenth is printed.
     local digit = number % 10
     if digit == 0 or not tens then tens = number < 10 and '' or string.format('%d', number / 10) end
-    fields[size + 1], fields[size + 2] = tens .. DIGITS[digit + 1] .. suffix, payload
+    fields[size + 1], fields[size + 2] = tens .. endings[digit + 1], payload
     taken[count + 1] = #payload <= MAX_PAYLOAD and payload or ''
     at, size, count, number, bytes = at + step, size + 2, count + 1, number + 1, bytes + #payload
   until not chunk[at] or number - first == most or bytes >= MAX_BYTES

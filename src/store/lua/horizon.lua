@@ -25,14 +25,18 @@ local function count_passed(queue)
   return passed and tonumber(passed)
 end
 
--- The position of the queue's last job, as text; or false if it has none that can be told again.
+-- The position of the queue's last job, as text, if it has one that can be told again.
+local function set_horizon(queue)
+  local passed = count_passed(queue)
+  local digest = passed and digest_at(queue, 0)
+  if not digest then return end
+  local horizon = string.format('%d', passed + call('LLEN', NAMESPACE .. 'queue:' .. queue))
+  call('HSET', BACKLOG .. queue, 'horizon', horizon, 'digest', digest)
+  return horizon
+end
+
 local horizons = {}
 local function horizon_of(queue)
-  if horizons[queue] == nil then
-    local passed = count_passed(queue)
-    local digest = passed and digest_at(queue, 0)
-    horizons[queue] = digest and string.format('%d', passed + call('LLEN', NAMESPACE .. 'queue:' .. queue)) or false
-    if digest then call('HSET', BACKLOG .. queue, 'horizon', horizons[queue], 'digest', digest) end
-  end
+  if horizons[queue] == nil then horizons[queue] = tolerate(set_horizon, queue) or false end
   return horizons[queue]
 end
