@@ -34,6 +34,11 @@ pub(crate) trait Capability {
     /// Its mark in a payload, such as `stdq_order`.
     fn field(&self) -> Option<&'static str>;
 
+    /// Any other fields that it writes there.
+    fn other_fields(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Turns a request's option into that mark. It may put off the time at which the job is `due`.
     fn mark(&self, _request: &mut Request, _now: Moment, _due: &mut Moment) -> Result<()> {
         Ok(())
@@ -182,6 +187,11 @@ impl Fate {
 /// Whether a field of a payload is the mark of a capability.
 pub(crate) fn is_mark(name: &str) -> bool {
     ALL.iter().any(|each| each.field() == Some(name))
+}
+
+/// Whether a field of a payload is any that a capability writes.
+pub(crate) fn knows(name: &str) -> bool {
+    is_mark(name) || ALL.iter().any(|each| each.other_fields().contains(&name))
 }
 
 /// The marks that the jobs of a class must get by admission, at this stage or an earlier one.

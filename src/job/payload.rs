@@ -244,8 +244,7 @@ impl Payload {
         let is_unknown = |name: &Cow<str>| {
             name.starts_with("stdq_")
                 && !field::ALL.contains(&&**name)
-                && !capabilities::is_mark(name)
-                && name != capabilities::order::TURN
+                && !capabilities::knows(name)
         };
         let members = match self.before_own_fields as usize {
             0 => self.raw().members(),

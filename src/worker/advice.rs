@@ -3,7 +3,6 @@
 use std::sync::Mutex;
 
 use super::Shared;
-use crate::capabilities::{batches, order};
 use crate::job::{Options, Payload, field};
 use crate::sync::lock;
 
@@ -24,8 +23,8 @@ impl Shared {
     }
 
     pub(super) fn advise_on_forward(&self, job: &Payload) {
-        if job.has(order::FIELD) || job.has(batches::FIELD) {
-            let problem = "it is forwarded, but its order or batch goes on only if a stdq worker runs it there";
+        if job.has_a_mark() {
+            let problem = "it is forwarded, but its lock, order, batch or status ends only if a stdq worker runs it there";
             self.advise_once(job, field::FORWARDS, &problem);
         }
     }

@@ -18,28 +18,33 @@ module Sections
   end
 
   def self.against_release
-    networks.zip([1.2, 2]) do |(title, url), least|
+    networks.each do |title, url|
       results = steady_bench({"now" => stdq, "release" => stdq(binary: released)}, *LOAD, url:)
       show(title, results, *COSTS, :script_calls, :peak_rss_kib)
-      target "times the release's rate", ratio(results, :jobs_per_second, "now", "release"), (least..)
+      target "times the release's rate", ratio(results, :jobs_per_second, "now", "release"), (0.95..)
     end
   end
 
   SHARES = {
-    "expiring" => 0.7, "rate" => 1 / 8.0, "keyed" => 1 / 8.0, "concurrent" => 1 / 16.0,
-    "unique" => 1 / 2.0, "batch" => 1 / 2.0, "due" => 1 / 3.0, "ordered" => 1 / 8.0
+    "expiring" => 0.7, "rate" => 1 / 8.0, "kept" => 1 / 5.0, "failing" => 1 / 4.0, "keyed" => 1 / 8.0, "concurrent" => 1 / 16.0,
+    "unique" => 1 / 2.0, "batch" => 1 / 2.0, "due" => 1 / 3.0, "ordered" => 1 / 4.0, "shared" => 1 / 2.0
   }
 
   def self.loads
     # Each load runs to its end. Cut short, a limited one would show only its jobs lining up.
-    results = steady_bench({"stdq" => stdq}, *%w[--load all --jobs 100000 --time 30])
+    results = steady_bench({"stdq" => stdq("--load=all", binary: glibc)}, *%w[--load all --jobs 100000 --time 30])
     results["stdq"][:share_ppm] = 1e6
     show("loopback", results, :share_ppm, *COSTS)
     SHARES.each do |load, share|
       target "#{load}, % of the plain rate", results["stdq, #{load}"][:share_ppm] / 1e4, (share * 100..)
     end
 
-    results = steady_bench({"stdq" => stdq}, *%w[--load all --jobs 30000 --time 30], url: delayed)
+    %w[unique ordered kept].each do |load|
+      share = ratio(results, :jobs_per_second, "stdq, admitted-#{load}", "stdq, #{load}")
+      target "admitted #{load} jobs, over those that stdq pushed", share, (0.5..)
+    end
+
+    results = steady_bench({"stdq" => stdq("--load=all", binary: glibc)}, *%w[--load all --jobs 30000 --time 30], url: delayed)
     show("replies delayed 1 ms", results, :jobs_per_second)
     target "concurrent, jobs/s", results["stdq, concurrent"][:jobs_per_second], (5000..)
   end

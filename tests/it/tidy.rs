@@ -139,6 +139,57 @@ fn each_module_uses_only_those_above_it() {
     }
 }
 
+/// The worker and the store reach capabilities only through their hooks. Limits shape the fetch, so
+/// they are the exception.
+#[test]
+fn outside_its_folder_a_capability_is_named_only_where_users_meet_it() {
+    const WHERE_USERS_MEET_THEM: &[&str] = &[
+        // The builder methods, and the public functions that they lead to.
+        "lib.rs",
+        "job/declare.rs",
+        "job/request/mod.rs",
+        "client/",
+        "testing/client.rs",
+        "handler/context.rs",
+        "handler/batch.rs",
+        "cron/",
+        // The config file, a job's object, and what Ruby declares.
+        "job/request/object.rs",
+        "ruby/",
+        // Commands and pages, and what they read.
+        "cli/",
+        "web/",
+        "admin/",
+        "store/inspect/",
+    ];
+    const FOLDERS: [&str; 6] = [
+        "batches",
+        "expiry",
+        "follow_ups",
+        "order",
+        "results",
+        "unique",
+    ];
+    const MARKS: [&str; 5] = ["batch", "expires_at", "keep", "order", "unique"];
+    let folders = files("src/capabilities", &["/mod.rs"]);
+    assert_eq!(folders.len(), FOLDERS.len() + ["limits", "the list"].len());
+
+    for path in files("src", &[".rs", ".lua"]) {
+        let is_in = |place: &&str| path.starts_with(&format!("src/{place}"));
+        if is_in(&"capabilities/") || WHERE_USERS_MEET_THEM.iter().any(is_in) {
+            continue;
+        }
+        let text = code(&path).join("\n");
+        let imports = text.split("capabilities::").skip(1);
+        for name in imports.flat_map(|rest| words(rest.split([';', '(']).next().unwrap())) {
+            assert!(!FOLDERS.contains(&name), "{path} names {name}");
+        }
+        for mark in MARKS.map(|mark| format!("stdq_{mark}")) {
+            assert!(!text.contains(&mark), "{path} names {mark}");
+        }
+    }
+}
+
 #[test]
 fn unsafe_code_is_only_in_sys_and_every_block_and_symbol_is_listed() {
     let (mut symbols, mut blocks) = (BTreeSet::new(), BTreeSet::new());

@@ -46,6 +46,10 @@ impl Capability for OrderedJobs {
         Some(FIELD)
     }
 
+    fn other_fields(&self) -> &'static [&'static str] {
+        &[TURN]
+    }
+
     fn mark(&self, request: &mut Request, _: Moment, _: &mut Moment) -> Result<()> {
         if let Some(mark) = mark_for(request) {
             request.set_mark(FIELD, mark);

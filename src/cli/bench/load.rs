@@ -111,7 +111,7 @@ impl Load {
             Self::Due => job.delay(Duration::from_millis(1)),
             Self::Ordered => job.ordered(Order::by("2.kind")),
             Self::Kept => job.keep(HOUR),
-            Self::Shared if number % 100 == 0 => Self::AdmittedKept.job(text, number),
+            Self::Shared if number.is_multiple_of(100) => Self::AdmittedKept.job(text, number),
             _ => job,
         }
     }

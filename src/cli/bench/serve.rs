@@ -44,6 +44,11 @@ pub(super) fn command_line(program: String, way: &str, call: &Call) -> Result<Ve
             line.push(["--", name, "=", value].concat());
         }
     }
+    line.extend(
+        call.all("load")?
+            .iter()
+            .map(|it| ["--load=", it.text].concat()),
+    );
     Ok(line)
 }
 
@@ -70,7 +75,10 @@ pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
 /// `way` is what the config file would say of how each job runs.
 fn work(mut call: Call, way: &str, queues: &[String]) -> Result<()> {
     let classes = [&[NOTHING, SLEEP, PING][..], &Load::ALL.map(Load::name)].concat();
-    let section = |class: &&str| match Load::named(class).and_then(Load::option) {
+    // An ordered class has every fetch search for it, so a worker has that only if its load is asked for.
+    let asked = super::loads(&call)?;
+    let is_served = |load: &Load| *load != Load::AdmittedOrdered || asked.contains(load);
+    let section = |class: &&str| match Load::named(class).filter(is_served).and_then(Load::option) {
         Some(option) => format!(r#""{class}":{{{way},{option}}}"#),
         None => format!(r#""{class}":{{{way}}}"#),
     };
