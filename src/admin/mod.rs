@@ -20,6 +20,7 @@ pub(crate) mod coverage;
 mod failures;
 mod filter;
 mod jobs;
+mod limits;
 mod orders;
 mod secrecy;
 
@@ -32,7 +33,7 @@ pub use filter::Filter;
 #[cfg(all(feature = "cli", feature = "cron"))]
 pub(crate) use secrecy::Secrecy;
 
-pub use crate::capabilities::limits::LimitStatus;
+pub use crate::capabilities::limits::{LimitOverride, LimitStatus};
 pub use crate::capabilities::order::OrderStatus;
 pub use crate::capabilities::unique::LockStatus;
 pub use crate::store::inspect::{

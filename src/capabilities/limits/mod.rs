@@ -3,9 +3,11 @@
 
 mod claims;
 mod declare;
+mod declared;
 mod inspect;
 pub(crate) mod lines;
 mod option;
+mod overrides;
 mod review;
 mod rules;
 mod shapes;
@@ -13,8 +15,10 @@ mod slots;
 
 pub use inspect::LimitStatus;
 pub use option::Limit;
+pub use overrides::LimitOverride;
 
 pub(crate) use claims::{Claim, ClaimResult, Limits};
+pub(crate) use declared::DeclaredLimit;
 pub(crate) use option::{LimitList, QueueLimits};
 pub(crate) use rules::AppliedLimit;
 pub(crate) use shapes::Shapes;
@@ -43,6 +47,10 @@ keys! {
     slots(limit) = own "slots:";
     /// Sorted set of the limits that jobs have paused, by when each goes on.
     paused_limits() = own "limits:paused";
+    /// Hash of each class's and queue's limits, as workers have them.
+    declared_limits() = own "limits:declared";
+    /// Hash of the counts that operators have set.
+    limit_overrides() = own "limits:overrides";
     /// Sorted set of jobs that wait for the same slots. `waiting.lua` describes the rest.
     line(name) = own "line:";
     /// Sorted set of the lines that one limit holds up.

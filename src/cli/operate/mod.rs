@@ -1,6 +1,7 @@
 //! The commands that look at and change jobs, queues and workers.
 
 mod change;
+mod limit;
 pub(super) mod list;
 mod recover;
 mod rows;
@@ -29,6 +30,7 @@ pub(super) const COMMANDS: &[Command] = &[
     change::MOVE,
     steer::PAUSE,
     steer::RESUME,
+    limit::COMMAND,
     steer::QUIET,
     steer::STOP,
     steer::UNLOCK,

@@ -188,6 +188,8 @@ pub(super) fn failure(job: &Record, count: Option<u64>) -> Value {
 pub(super) const LIMITS: &[Column] = &[
     ("id", Name),
     ("allowed", Count),
+    ("overridden", Name),
+    ("configured", Count),
     ("per", Span),
     ("used", Count),
     ("waiting", Count),
@@ -199,6 +201,8 @@ pub(super) fn limit(limit: &LimitStatus) -> Value {
     json!({
         "id": limit.id,
         "allowed": limit.count,
+        "overridden": limit.is_overridden,
+        "configured": limit.configured.filter(|_| limit.is_overridden),
         "per": seconds(limit.interval),
         "used": limit.used,
         "waiting": limit.waiting,

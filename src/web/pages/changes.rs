@@ -96,6 +96,8 @@ fn apply(page: &Page, verb: Verb, on: &str) -> Result<Outcome> {
         Verb::Quiet | Verb::Stop => order(page, verb, on),
         Verb::Release => release(page, on),
         Verb::Proceed => proceed(page, on),
+        Verb::Set => super::limits::set(page, on),
+        Verb::Reset => super::limits::reset(page, on),
         _ => Err(Error::invalid("there is no such change")),
     }
 }

@@ -18,6 +18,8 @@ pub(super) enum Verb {
     Stop,
     Release,
     Proceed,
+    Set,
+    Reset,
     PushNow,
     #[cfg(feature = "cron")]
     Add,
@@ -41,6 +43,8 @@ impl Verb {
             Stop,
             Release,
             Proceed,
+            Set,
+            Reset,
             PushNow,
             #[cfg(feature = "cron")]
             Add,
@@ -64,6 +68,8 @@ impl Verb {
             Self::Stop => "Stop",
             Self::Release => "Release",
             Self::Proceed => "Proceed",
+            Self::Set => "Set",
+            Self::Reset => "Reset",
             Self::PushNow => "Push now",
             #[cfg(feature = "cron")]
             Self::Add => "Add",

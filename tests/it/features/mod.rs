@@ -8,6 +8,7 @@ mod front;
 mod grouped_acks;
 mod limits;
 mod order;
+mod overrides;
 mod pacing;
 mod queue_limits;
 mod resting;

@@ -2,9 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use stdq::admin::LimitOverride;
 use stdq::{Job, Limit, Worker, WorkerHandle};
 
 use crate::support::{Finished, PROBE, Probe, Program, Redis, stdq, wait_until};
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 fn worker(redis: &Redis, probe: &Probe, job: &Job<String>, limit: Limit) -> Worker {
     let (worker, _) = redis.worker(probe.handlers(job));
@@ -39,6 +42,11 @@ fn its_jobs_wait_in_the_queue_while_others_are_served_and_nothing_polls() {
     assert_eq!(
         (redis.number(&["LLEN", "queue:mail"]), redis.waiting()),
         (298, 0)
+    );
+    let [shown] = redis.admin().limits().unwrap().try_into().unwrap();
+    assert_eq!(
+        (&*shown.id, shown.used, shown.waiting),
+        ("concurrent:queue/mail", 2, 298)
     );
     // Only a fetch reads from a list.
     wait_until("two seconds with no fetch", || {
@@ -95,6 +103,38 @@ fn another_worker_takes_each_slot_that_a_quiet_or_a_dead_one_leaves() {
     assert!(started.elapsed().as_secs() < 25, "it took the slow poll");
     leaving.stop().unwrap();
     staying.stop().unwrap();
+}
+
+#[test]
+fn a_job_that_waits_for_its_class_gives_back_the_slots_of_its_queue() {
+    let job = PROBE.limit(Limit::concurrent(1).by("0"));
+    for limit in [Limit::concurrent(2), Limit::rate(2, HOUR)] {
+        let (redis, probe) = (Redis::start(), Probe::holding(""));
+        push(&redis, "mail", "a", 20);
+        push(&redis, "mail", "b", 1);
+        push(&redis, "mail", "c", 3);
+        let worker = worker(&redis, &probe, &job, limit).start().unwrap();
+        assert_eq!(probe.await_started(2), ["a", "b"]);
+        assert_eq!(
+            (redis.waiting(), redis.number(&["LLEN", "queue:mail"])),
+            (19, 3)
+        );
+
+        // Those that wait for their class need the queue's slots again.
+        let count = |count| match limit == Limit::concurrent(2) {
+            true => LimitOverride::of("mail").concurrent(count),
+            false => LimitOverride::of("mail").rate(count),
+        };
+        redis.admin().set_limit(&count(0)).unwrap();
+        probe.let_go();
+        wait_until("both to end", || {
+            redis.number(&["GET", "stat:processed"]) == 2
+        });
+        assert_eq!(probe.started().len(), 2);
+        redis.admin().set_limit(&count(100)).unwrap();
+        probe.await_started(24);
+        worker.stop().unwrap();
+    }
 }
 
 #[test]

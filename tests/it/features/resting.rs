@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use stdq::admin::LimitOverride;
 use stdq::{Handlers, Job, Limit, WorkerHandle};
 
 use crate::support::{PROBE, Probe, Redis, wait_until};
@@ -63,6 +64,29 @@ fn thousands_of_keys_that_wait_for_an_hour_cause_hardly_a_command() {
         println!("{} commands in over a second", commands(&redis));
         worker.stop().unwrap();
         assert_eq!(probe.started().len(), keys);
+    }
+}
+
+#[test]
+fn resting_jobs_are_woken_by_a_deploy_or_an_override_that_raises_their_limit() {
+    for is_a_deploy in [true, false] {
+        let (redis, probe) = (Redis::start(), Probe::default());
+        let old = start(&redis, &probe, &HOURLY, None);
+        leave_waiting(&redis, 1500);
+        let soon = (redis.texts(&["TIME"])[0].parse::<u64>().unwrap() + 600).to_string();
+        let resting = ["ZCOUNT", "stdq:waitlists:queue:default", &soon, "inf"];
+        wait_until("all to rest", || redis.number(&resting) == 1500);
+
+        let raised = PROBE.limit(Limit::rate(2, HOUR).by("0"));
+        let new = is_a_deploy.then(|| start(&redis, &probe, &raised, None));
+        if !is_a_deploy {
+            let change = LimitOverride::of("ProbeJob").rate(2);
+            redis.admin().set_limit(&change).unwrap();
+        }
+        probe.await_started(3000);
+        for worker in new.into_iter().chain([old]) {
+            worker.stop().unwrap();
+        }
     }
 }
 

@@ -49,6 +49,7 @@ fn visit(screen: Screen) {
     read_what_ruby_wrote(&browser);
     read_both_ways_and_dismiss_a_notice(&browser);
     super::schedules::add_change_and_delete_a_schedule(&browser);
+    super::limits::override_and_reset_a_limit(&browser);
     fit_long_names_on_the_screen(&browser);
 }
 

@@ -10,6 +10,7 @@ mod endpoints;
 mod features;
 mod guards;
 mod incidents;
+mod limits;
 mod pages;
 mod peers;
 mod reading;

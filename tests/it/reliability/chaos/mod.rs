@@ -3,6 +3,7 @@
 mod failover;
 mod fleet;
 mod foreign;
+mod limits;
 mod load;
 mod node;
 mod schedules;
@@ -20,6 +21,7 @@ pub use load::Kind;
 use load::Load;
 pub use node::{Transport, Version};
 
+use limits::Overrider;
 use schedules::Changer;
 
 use crate::support::Dice;
@@ -53,6 +55,8 @@ impl Scenario {
         let changer = changes_schedules.then(|| Changer::start(&fleet.redis, Dice(self.seed)));
         // Nor does the release admit jobs, and a failover may forget a push.
         let foreigner = changes_schedules.then(|| Producer::start(&fleet.redis, Dice(self.seed)));
+        let overrider = (changes_schedules && self.config.contains("queue_limits"))
+            .then(|| Overrider::start(&fleet.redis, Dice(self.seed)));
 
         // Each fault falls into a burst of pushes, when the most is under way.
         let (burst, bursts) = mpsc::sync_channel(0);
@@ -75,6 +79,7 @@ impl Scenario {
         fleet.heal();
         let load = producer.join().unwrap();
         let foreign_pushes = foreigner.map(Producer::finish);
+        let stretches = overrider.map(Overrider::finish);
         let added = changer.map(|changer| changer.finish(&fleet.redis));
         fleet.drain();
 
@@ -83,6 +88,8 @@ impl Scenario {
         let mut figures = verdict::judge(&fleet, &load);
         figures.extend(ticks.map(|count| ("ticks of changed schedules", count)));
         figures.extend(admitted.map(|count| ("jobs from another client", count)));
+        let starts = stretches.map(|it| limits::each_count_holds(&fleet.redis, &load, &it));
+        figures.extend(starts.map(|count| ("starts under an override", count)));
         println!("seed: {}", self.seed);
         println!("seconds: {}", started.elapsed().as_secs());
         println!("faults: {} ({})", self.faults, fleet.summary());
@@ -96,7 +103,7 @@ impl Scenario {
 /// error, where its shell would report a child that TERM has ended.
 const PROCESS_CLASSES: &str = r#""on_death": "AlertJob", "runners": {"sh": {"threads": 3, "command": ["sh", "-c",
     "exec 2>/dev/null; while read -r job; do id=${job##*'\"args\":['}; turn=${job#*'\"id\":'}; case $job in *payload*) (sleep 0.03; printf '\\ndone %s 1 0 0 .' ${id%%]*} >>journal; echo ${turn%%,*} ok >&3) & esac; done"]}
-}, "jobs": {
+}, "queue_limits": {"slow": {"concurrent": 6}}, "jobs": {
     "AlertJob": {"queue": "alerts"},
     "RunnerJob": {"runner": "sh"},
     "ForkJob": {"isolate": true},
