@@ -26,17 +26,26 @@ pub(crate) use slots::Slots;
 
 use crate::store::{FETCH, JOBS, Part, keys, lua};
 
-static LUA: Part = Part {
+static STEPS: Part = Part {
     needs: &[&JOBS, &FETCH],
     source: lua!("slots.lua", "waiting.lua", "queues.lua", "claim.lua"),
 };
+/// A Lua function has at most 200 local names, and a sync may need every capability's. So there
+/// the steps are in a function of their own.
+static LUA: Part = Part {
+    needs: &[&OWN_SCOPE, &STEPS],
+    source: "end)() end\n",
+};
+static OWN_SCOPE: Part = Part {
+    needs: &[&JOBS, &FETCH],
+    source: "do (function()\n",
+};
 static REVIEW: Part = Part {
-    needs: &[&LUA],
+    needs: &[&STEPS],
     source: lua!("review.lua"),
 };
-
 static CHANGE: Part = Part {
-    needs: &[&LUA],
+    needs: &[&STEPS],
     source: lua!("change.lua"),
 };
 
