@@ -84,9 +84,11 @@ pub fn each_count_holds(redis: &Redis, load: &Load, stretches: &[Stretch]) -> us
     let dead = HashSet::<u32>::from_iter(dead.map(|job| job["args"][0].to().unwrap()));
     let mut overridden = 0;
     for (index, (name, kind, configured)) in LIMITS.into_iter().enumerate() {
-        let entries = journal
-            .entries()
-            .filter(|it| load.jobs[it.id as usize].kind == kind);
+        let entries = journal.entries().filter(|it| {
+            load.jobs
+                .get(it.id as usize)
+                .is_some_and(|job| job.kind == kind)
+        });
         let entries = Vec::from_iter(entries.filter(|it| !dead.contains(&it.id)));
         // Only the worker of a job's last run surely kept its lease.
         let mut last_runs = HashMap::new();
