@@ -26,28 +26,15 @@
 //! # Ok::<(), stdq::Error>(())
 //! ```
 
-// The optional modules use parts of the core that nothing else does.
-#![cfg_attr(
-    not(all(
-        feature = "cli",
-        feature = "cron",
-        feature = "process",
-        feature = "web"
-    )),
-    allow(dead_code, unused_imports)
-)]
-
 // Each group of modules uses only the groups above it.
 mod sys;
 
 mod clock;
-mod embed;
 mod error;
 mod log;
 mod parse;
 mod random;
-mod sort;
-mod sync;
+mod util;
 
 pub mod json;
 
@@ -65,6 +52,7 @@ mod handler;
 
 mod worker;
 
+#[cfg(feature = "testing")]
 pub mod testing;
 
 #[cfg(feature = "process")]
@@ -76,6 +64,7 @@ mod ruby;
 #[cfg(feature = "cron")]
 pub mod cron;
 
+#[cfg(feature = "admin")]
 pub mod admin;
 
 #[cfg(feature = "web")]
@@ -113,12 +102,20 @@ impl Worker {
         process::attach(&mut self)?;
         #[cfg(feature = "cron")]
         cron::attach(&mut self);
+        #[cfg(feature = "failover")]
+        worker::failover::attach(&mut self);
         self.launch()
     }
 }
 
 /// Compiles and runs the manual's examples.
-#[cfg(all(doctest, feature = "cli", feature = "cron", feature = "process"))]
+#[cfg(all(
+    doctest,
+    feature = "cli",
+    feature = "cron",
+    feature = "process",
+    feature = "testing"
+))]
 #[doc = include_str!("../docs/cron.md")]
 #[doc = include_str!("../docs/features.md")]
 #[doc = include_str!("../docs/operating.md")]

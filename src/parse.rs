@@ -21,9 +21,11 @@ pub(crate) fn count(text: &str) -> Option<u32> {
     (f64::from(number as u32) == number).then_some(number as u32)
 }
 
+#[cfg(feature = "cli-work")]
 pub(crate) const SIZE_FORMS: &str = "a size such as 512KB, 200MB or 1.5GB";
 
 /// In bytes. Like the kernel, it counts in powers of 1024.
+#[cfg(any(test, feature = "cli-work"))]
 pub(crate) fn size(text: &str) -> Option<u64> {
     let text = text.trim();
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());

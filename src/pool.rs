@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use crate::sync::{lock, wait_for};
+use crate::util::threads::{lock, wait_for};
 
 /// Waiters are served in order, so that a lease renewal is never starved by a stream of pushes.
 pub(crate) struct Pool<T> {

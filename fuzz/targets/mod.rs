@@ -1,8 +1,9 @@
 //! What each fuzz target checks. The library includes this folder, so targets reach its private
 //! parts, and `cargo test --lib fuzz` runs each on seeded mutations of its seeds.
 
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", feature = "cli-work"))]
 mod answer;
+#[cfg(feature = "failover")]
 mod cluster;
 #[cfg(feature = "cli")]
 mod config;
@@ -35,11 +36,12 @@ pub const TARGETS: &[Target] = &[
     json::TARGET,
     decode::TARGET,
     resp::TARGET,
+    #[cfg(feature = "failover")]
     cluster::TARGET,
     payload::TARGET,
     url::TARGET,
     time::TARGET,
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     answer::TARGET,
     #[cfg(feature = "cli")]
     config::TARGET,

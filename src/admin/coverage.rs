@@ -40,6 +40,7 @@ impl<'a> Coverage<'a> {
 }
 
 /// Ruby's workers that take from a queue whether or not stdq has paused it.
+#[cfg(feature = "web")]
 pub(crate) fn ignoring_pause<'a>(queue: &str, workers: &'a [Process]) -> Vec<&'a Process> {
     let ignores = |it: &&Process| !it.is_stdq() && it.is_active() && serves(&it.queues, queue);
     workers.iter().filter(ignores).collect()

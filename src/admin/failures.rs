@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::{Place, Record};
-use crate::sort;
+use crate::util::sort;
 
 /// The failed jobs of one class that have one class of error.
 #[derive(Clone, Debug)]

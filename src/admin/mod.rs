@@ -42,6 +42,7 @@ pub use crate::store::inspect::{
 
 use crate::capabilities::batches::BatchStatus;
 use crate::client::Client;
+#[cfg(feature = "cli")]
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Format, check_queue_name};
@@ -222,10 +223,12 @@ impl Admin {
     }
 
     /// By Redis's clock, once anything has read it.
+    #[cfg(feature = "cli")]
     pub(crate) fn now(&self) -> Moment {
         self.store().clock.now()
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn read_clock(&self) -> Result<Moment> {
         self.store().read_clock()
     }

@@ -21,7 +21,7 @@ impl Admin {
     #[cfg(feature = "cli")]
     pub(crate) fn worst_orders(&self, most_read: usize) -> Result<Vec<OrderStatus>> {
         let mut orders = self.shown_orders(most_read)?;
-        crate::sort::by_key(&mut orders, |order| {
+        crate::util::sort::by_key(&mut orders, |order| {
             let is_failing = order.job.as_ref().is_some_and(|job| job.failures > 0);
             std::cmp::Reverse((order.stuck, order.stopped, is_failing, order.waiting))
         });

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use super::{Admin, LimitStatus, Place, Record};
 use crate::error::Result;
 use crate::job::{Payload, field};
-use crate::json::Raw;
 use crate::store::inspect::{MASK, ScanOptions, masked, masked_place, name_of};
 
 /// How many held jobs are read to learn whose limits are in use.
@@ -101,9 +100,10 @@ impl Admin {
 }
 
 impl Secrecy {
-    pub(crate) fn args_of<'a>(&self, job: &'a Payload) -> Raw<'a> {
+    #[cfg(any(feature = "web", all(feature = "cli", feature = "cron")))]
+    pub(crate) fn args_of<'a>(&self, job: &'a Payload) -> crate::json::Raw<'a> {
         if self.covers(job) {
-            return Raw::trusted(Record::HIDDEN_ARGS);
+            return crate::json::Raw::trusted(Record::HIDDEN_ARGS);
         }
         job.args()
     }

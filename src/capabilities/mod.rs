@@ -7,6 +7,7 @@ pub(crate) mod follow_ups;
 pub(crate) mod limits;
 pub(crate) mod order;
 pub(crate) mod results;
+#[cfg(feature = "testing")]
 pub(crate) mod stand_in;
 pub(crate) mod unique;
 

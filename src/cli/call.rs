@@ -11,7 +11,7 @@ use crate::client::{self, Client, ClientBuilder};
 use crate::error::Result;
 use crate::handler::Registry;
 use crate::redis::Credentials;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// The config file's sections, which no flag stands for.
 const SECTIONS: &[&str] = &[

@@ -5,10 +5,13 @@ use std::time::Duration;
 use super::call::Call;
 use super::config::Node;
 use super::setting::Setting;
+use crate::capabilities::limits::Limit;
 use crate::capabilities::limits::{LimitList, QueueLimits};
+use crate::capabilities::order::Order;
+use crate::capabilities::unique::Unique;
 use crate::error::Result;
 use crate::handler::ANY_CLASS;
-use crate::job::{Backoff, Limit, Options, Order, RETRY_OPTIONS, Retry, Unique};
+use crate::job::{Backoff, Options, RETRY_OPTIONS, Retry};
 
 const KEYS: &[&[&str]] = &[
     &[

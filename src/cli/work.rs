@@ -107,7 +107,7 @@ pub(super) const FLAGS: &[&[Flag]] = &[
 
 fn run(call: Call) -> Result<()> {
     let worker = worker(call)?;
-    crate::sys::host::forget_variable("STDQ_WEB_PASSWORD");
+    crate::sys::own::forget_variable("STDQ_WEB_PASSWORD");
     #[cfg(feature = "process")]
     return crate::process::run_to_the_end(worker);
     #[cfg(not(feature = "process"))]
@@ -121,6 +121,7 @@ pub(super) enum Purpose {
     /// The same inside another program, whose signals, allocator and exit are its own.
     Embed,
     /// Only to find mistakes. A Ruby app is loaded for its settings, but does not start.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Check,
     /// The same for a swarm's parent, which leaves loading an app to its workers.
     #[cfg(feature = "process")]
@@ -138,7 +139,7 @@ pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
     super::swarm::join_group(&mut call)?;
     let mut settings = settings(&call, call.client()?.format())?;
     if purpose != Purpose::Embed {
-        crate::sys::host::free_large_blocks_promptly();
+        crate::sys::own::free_large_blocks_promptly();
         settings.handle_signals = true;
         settings.owns_process = true;
     }

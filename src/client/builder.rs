@@ -145,7 +145,7 @@ impl ClientBuilder {
         if self.url.is_none() {
             self = self.or(Self::from_env()?);
         }
-        let keys = Keys::new(self.format.unwrap_or_default(), self.namespace.as_deref());
+        let keys = Keys::new(self.format.unwrap_or_default(), self.namespace.as_deref())?;
         let server = self.server(&keys)?;
         if self.connections == Some(0) {
             return Err(Error::invalid(
@@ -180,7 +180,7 @@ impl ClientBuilder {
         let mut url = Url::parse(self.url.as_deref().unwrap_or_default())?;
         url.tls = url.tls.map(|in_url| self.tls.clone().or(in_url));
         let connector = self.connector_for(&url)?;
-        let mut server = Server::new(url, timeout, &keys.layout());
+        let mut server = Server::new(url, timeout, &keys.layout())?;
         server.connector = connector;
         server.credentials = self.credentials.clone();
         Ok(server)

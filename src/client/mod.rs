@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use builder::ClientBuilder;
+#[cfg(feature = "cli-work")]
 pub(crate) use environment::{URL_VARIABLE, read_config, url_variable, variable};
 
 use crate::capabilities::batches::{Batch, BatchStatus, Opening};

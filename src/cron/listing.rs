@@ -158,7 +158,7 @@ impl Listing {
     pub(super) fn published(Rows { now, rows }: Rows) -> Vec<Self> {
         let read = |row| Self::read_published(row, now);
         let mut all: Vec<_> = rows.into_iter().filter_map(read).collect();
-        crate::sort::by(&mut all, |a, b| a.name().cmp(b.name()));
+        crate::util::sort::by(&mut all, |a, b| a.name().cmp(b.name()));
         all
     }
 

@@ -67,6 +67,7 @@ impl Timing {
     }
 
     /// A time as the zone's clocks show it, as in `2030-01-31 09:30 +01:00`.
+    #[cfg(feature = "cli")]
     pub(super) fn local(&self, at: i64) -> String {
         let offset = self.zone.period(at).offset;
         let wall = Moment::from_seconds(at + offset);

@@ -6,7 +6,7 @@ use std::task::{self, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::{Context, Interrupted, Reason};
-use crate::sync::{Wakeup, WakeupState};
+use crate::util::threads::{Wakeup, WakeupState};
 
 /// How soon a job that waits for its future notices that it must leave.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::job::{Args, Effects, Failure, Options, Payload, Progress, field};
 use crate::json::{FromJson, Raw, ToJson, Value};
 use crate::log::{LogLevel, Run, RunEvent, Subject};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// What runs a job: a worker, a forked child, or a test.
 pub(crate) trait Host: Sync {
@@ -24,11 +24,11 @@ pub(crate) trait Host: Sync {
     /// Hears that the job leaves by itself soon after [`Reason::Deadline`], and is worth waiting for.
     fn will_heed_the_deadline(&self) {}
     /// The seat that the job has in its runner.
-    #[cfg_attr(not(feature = "process"), allow(dead_code))]
+    #[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
     fn seat(&self) -> Option<Seat> {
         None
     }
-    #[cfg_attr(not(feature = "process"), allow(dead_code))]
+    #[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
     fn remark(&self, _remark: Remark) {}
     fn progress(&self, _progress: Progress) {}
     /// The options for pushing a job of this class.
@@ -258,6 +258,7 @@ impl<'a> Context<'a> {
     }
 
     /// Why the job's process should be killed now. Pass it to `interrupt` after the kill.
+    #[cfg(feature = "process")]
     pub(crate) fn reason_to_kill(&self) -> Option<Reason> {
         self.first_of(&[
             Reason::Cancel,

@@ -6,7 +6,7 @@ use super::Context;
 use crate::error::{Error, Result};
 use crate::job::{Effects, Entry, MAX_RESULT, Progress, Request};
 use crate::json::{ToJson, to_text};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 impl Context<'_> {
     /// Gives the job a result, which its [status](crate::Client::status) has if it is
@@ -25,7 +25,7 @@ impl Context<'_> {
     }
 
     /// For a result that cannot be stored. The job's status, if it has one, says why.
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn drop_result(&self, cause: &Error) {
         self.say(
             crate::log::LogLevel::Warn,

@@ -9,7 +9,7 @@ use crate::capabilities;
 use crate::clock::{Moment, Seconds};
 use crate::job::{Attempt, Disposition, Failure, JobResult, Place, Verdict};
 use crate::log::{Count, LogLevel, RunEvent};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 pub(crate) struct Outcome {
     pub disposition: Disposition,

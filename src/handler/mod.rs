@@ -15,5 +15,7 @@ pub use handlers::Handlers;
 
 pub(crate) use context::{Host, Reason};
 pub(crate) use execute::Outcome;
-pub(crate) use registry::{ANY_CLASS, Body, Event, Executor, Handler, Registry};
+#[cfg(feature = "process")]
+pub(crate) use registry::Executor;
+pub(crate) use registry::{ANY_CLASS, Body, Event, Handler, Registry};
 pub(crate) use seat::{Remark, Seat, SeatNeed};

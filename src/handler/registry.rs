@@ -24,6 +24,7 @@ type ForkHook = Box<dyn Fn(&mut State) -> JobResult + Send + Sync>;
 /// A way to run a job in another process.
 pub(crate) trait Executor: Send + Sync {
     /// Starts the processes that it keeps between jobs.
+    #[cfg(feature = "process")]
     fn open(&self) -> Result<()> {
         Ok(())
     }
@@ -51,6 +52,7 @@ pub(crate) trait Executor: Send + Sync {
     fn close(&self) {}
 }
 
+#[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
 pub(crate) enum Body {
     Function(Function),
     Command(Arc<dyn Executor>),
@@ -65,6 +67,7 @@ pub(crate) struct Handler {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "process"), allow(dead_code))]
 pub(crate) enum Event {
     Startup,
     Quiet,
@@ -86,10 +89,12 @@ pub(crate) struct Registry {
     repeated: Option<&'static str>,
     /// Runs the functions whose jobs ask for a process of their own.
     pub isolator: Option<Arc<dyn Executor>>,
+    #[cfg_attr(not(feature = "process"), allow(dead_code))]
     pub isolate_all: bool,
     pub(super) middleware: Vec<Middleware>,
     pub hooks: Vec<(Event, Hook)>,
     pub(super) failure_hooks: Vec<(Event, FailureHook)>,
+    #[cfg_attr(not(feature = "process"), allow(dead_code))]
     pub fork_hooks: Vec<(Event, ForkHook)>,
 }
 
@@ -194,6 +199,7 @@ impl Registry {
     }
 
     /// Runs the hooks on one side of a fork, up to the first that fails.
+    #[cfg(feature = "process")]
     pub(crate) fn prepare(&mut self, event: Event) -> JobResult {
         let mut hooks = self
             .fork_hooks
@@ -204,6 +210,7 @@ impl Registry {
             .map_err(Failure::before_the_job_ran)
     }
 
+    #[cfg(feature = "process")]
     pub(crate) fn open_executors(&self) -> Result<()> {
         self.executors().try_for_each(Executor::open)
     }

@@ -54,6 +54,7 @@ pub(crate) struct Options {
     pub hides_args: bool,
     pub isolate: bool,
     /// In bytes, for a job that runs in a process.
+    #[cfg_attr(not(any(feature = "process", feature = "cli-work")), allow(dead_code))]
     pub memory_limit: Option<u64>,
 }
 

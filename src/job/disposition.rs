@@ -21,6 +21,7 @@ const SHORTAGES_WITHOUT_WAIT: u32 = 5;
 /// Then it goes to the dead set.
 const MAX_SHORTAGES: u32 = 15;
 /// A job whose runner has died this often may be the cause, and gets a process to itself.
+#[cfg(all(feature = "process", feature = "cli-work"))]
 const RUNNER_CRASHES_OF_A_SUSPECT: u32 = 2;
 /// At this many it goes to the dead set.
 const MAX_RUNNER_CRASHES: u32 = 5;
@@ -273,6 +274,7 @@ impl Payload {
         self.number(field::RUNNER_CRASHES).unwrap_or(0)
     }
 
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn may_crash_its_runner(&self) -> bool {
         self.runner_crashes() >= RUNNER_CRASHES_OF_A_SUSPECT
     }

@@ -46,6 +46,7 @@ struct Details {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
 pub(crate) enum Verdict {
     Retry,
     Discard,
@@ -69,6 +70,7 @@ pub(crate) enum Verdict {
 
 /// Where a runner wants a failed job to go.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
 pub(crate) enum Decision {
     Retry(Duration),
     Dead,
@@ -104,6 +106,7 @@ impl Failure {
         Self::new(verdict, "NotRun".into(), String::new())
     }
 
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn decided(decision: Decision, payload: Payload) -> Self {
         let class = payload.string("error_class").unwrap_or("Error".into());
         let message = payload.string("error_message").unwrap_or_default();
@@ -114,7 +117,7 @@ impl Failure {
     }
 
     /// For a job that its runner would not run now. It goes to the back of a queue, as it is.
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn deferred(queue: &'static str, payload: Payload) -> Self {
         let mut failure = Self::of_verdict(Verdict::Forward(queue));
         failure.0.payload = Some(Box::new(payload));
@@ -132,6 +135,7 @@ impl Failure {
     }
 
     /// Marks an ordinary failure as one for which the job must not be discarded.
+    #[cfg(feature = "process")]
     pub(crate) fn before_the_job_ran(mut self) -> Self {
         if self.0.verdict == Verdict::Retry {
             self.0.verdict = Verdict::NeverRan;
@@ -140,6 +144,7 @@ impl Failure {
     }
 
     /// For a job that the host had no room for.
+    #[cfg(feature = "process")]
     pub(crate) fn shortage(message: String) -> Self {
         Self::new(Verdict::Shortage, "HostShortage".into(), message)
     }

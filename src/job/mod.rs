@@ -16,14 +16,15 @@ pub use effects::{Death, Progress};
 pub use failure::{Failure, JobResult};
 pub use request::Request;
 
-pub(crate) use crate::capabilities::{limits::Limit, order::Order, unique::Unique};
 pub(crate) use declare::{Backoff, Options, Retry};
 pub(crate) use disposition::{Attempt, Disposition, Place};
 pub(crate) use draft::Draft;
 pub(crate) use effects::{Effects, MAX_RESULT};
 pub(crate) use failure::{Decision, Verdict};
 pub(crate) use payload::{MAX_PAYLOAD, Payload, as_list, field};
-pub(crate) use request::{Encoder, Entry, RETRY_OPTIONS, Span, check_queue_name};
+#[cfg(feature = "cli-work")]
+pub(crate) use request::RETRY_OPTIONS;
+pub(crate) use request::{Encoder, Entry, Span, check_queue_name};
 
 /// Whose keys and payloads stdq reads and writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -51,6 +51,7 @@ impl Error {
     }
 
     /// For a text that starts on this line of a file.
+    #[cfg(feature = "cli-work")]
     pub(crate) fn starting_on_line(mut self, first: usize) -> Self {
         if let Some(position) = &mut self.0.position {
             position.line += first - 1;

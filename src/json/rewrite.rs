@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::number::{Decimal, respelled_by_ruby};
 use super::{Raw, push_array, push_object, push_quoted};
-use crate::sort;
+use crate::util::sort;
 
 /// No style has white space, needless escapes, or two members with one name.
 #[derive(Clone, Copy, PartialEq)]

@@ -261,6 +261,7 @@ impl Display for Count {
 }
 
 /// Users' text, made safe for one line of a terminal.
+#[cfg(any(feature = "testing", feature = "cli-work", feature = "process"))]
 pub(crate) fn printable(text: &dyn Display) -> String {
     let mut out = String::new();
     let _ = write!(

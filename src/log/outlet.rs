@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::sync::{lock, spawn, wait_for};
+use crate::util::threads::{lock, spawn, wait_for};
 
 const CAPACITY: usize = 32 * 1024;
 /// How long a reader may stall before lines are dropped instead of waited for.

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use crate::handler::{Context, Reason};
 use crate::job::Failure;
-use crate::sys::host::{self, is_out_of_descriptors};
+use crate::sys::family::memory_kills;
+use crate::sys::own::is_out_of_descriptors;
 use crate::sys::signal::Signal;
 
 /// The signals that stop a worker. They are often sent to every process of a service.
@@ -74,7 +75,7 @@ pub(super) fn was_stopped_with_the_worker(cx: &Context, status: ExitStatus) -> b
 
 /// Notes the kernel's count before any job runs, so that earlier kills are blamed for nothing.
 pub(super) fn known_memory_kills() -> &'static AtomicU64 {
-    KNOWN_MEMORY_KILLS.get_or_init(|| host::memory_kills().into())
+    KNOWN_MEMORY_KILLS.get_or_init(|| memory_kills().into())
 }
 
 /// The kernel does not say whom it killed, so each new kill accounts for one death by KILL.
@@ -83,7 +84,7 @@ fn was_killed_for_memory(status: ExitStatus) -> bool {
     if status.signal() != Some(kill) && status.code() != Some(128 + kill) {
         return false;
     }
-    let total = host::memory_kills();
+    let total = memory_kills();
     let account_for_one = |known| (known < total).then_some(known + 1);
     known_memory_kills()
         .fetch_update(Ordering::Relaxed, Ordering::Relaxed, account_for_one)

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::handler::Context;
 use crate::job::Failure;
-use crate::sys::host::family_bytes;
+use crate::sys::family::family_bytes;
 
 /// How often a job's process is checked, and how often if it has a memory limit.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);

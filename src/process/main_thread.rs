@@ -7,8 +7,8 @@ use super::notice::{self, Watchdog};
 use crate::error::Result;
 use crate::handler::Event;
 use crate::log::printable;
-use crate::sync::{Wakeup, WakeupState};
 use crate::sys::{process, title};
+use crate::util::threads::{Wakeup, WakeupState};
 use crate::worker::{Mode, Shared, Worker};
 
 const USUALLY: Duration = Duration::from_secs(1);

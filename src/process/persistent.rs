@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::handler::{Context, Executor};
 use crate::job::{Draft, Failure, JobResult};
 use crate::json::Raw;
-use crate::sync::lock;
-use crate::sys::host::family_bytes;
+use crate::sys::family::family_bytes;
+use crate::util::threads::lock;
 use crate::worker::{BackgroundTask, Shared};
 
 /// How long a process gets to exit once its input has ended.

@@ -12,9 +12,11 @@ use crate::sys::process::never_block;
 
 const CHUNK: usize = 8 * 1024;
 /// Enough reads to empty the largest pipe, and no more: something may still be writing to it.
+#[cfg(feature = "cli-work")]
 const READS_TO_DRAIN: usize = 1024 * 1024 / CHUNK;
 
 #[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "cli-work"), allow(dead_code))]
 pub(super) enum Stream {
     Output,
     Errors,
@@ -81,11 +83,13 @@ impl Pipes {
     }
 
     /// Closes the child's input once all that is queued has gone.
+    #[cfg(feature = "cli-work")]
     pub(super) fn end_input(&mut self) {
         self.input_ends = true;
         self.feed();
     }
 
+    #[cfg(feature = "cli-work")]
     pub(super) fn has_unsent_input(&self) -> bool {
         !self.unsent.is_empty()
     }
@@ -124,6 +128,7 @@ impl Pipes {
     }
 
     /// Passes on all that has been written so far, with or without an end of line.
+    #[cfg(feature = "cli-work")]
     pub(super) fn drain(&mut self, on_line: Listener) {
         for _ in 0..READS_TO_DRAIN {
             if !self.is_open() || !self.exchange(Duration::ZERO, on_line) {

@@ -15,11 +15,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::dial::unavailable;
-use super::server::{Greeting, try_each};
+use super::route::try_each;
+use super::server::Greeting;
 use super::url::{Address, Login};
 use super::{Command, Connection, Reply, Server, nothing_done, refusal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 const PAUSE: Duration = Duration::from_millis(20);
 /// Any live node will do, and each that is dead can cost a timeout.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::dial::Stream;
 use super::url::Address;
-use super::{Command, Reply, Server, Socket, Word, refusal, resp};
+use super::{Command, Reply, Socket, Word, refusal, resp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::io::{Interest, NotAdmitted, wait};
 
@@ -21,7 +21,8 @@ pub(crate) struct Connection {
     /// In a Cluster, what every script must declare. `cluster.rs` says why.
     pub(super) absent_key: Option<String>,
     /// If sentinels named its address, the way to ask them again.
-    pub(super) named_through: Option<Box<Server>>,
+    #[cfg(feature = "failover")]
+    pub(super) named_through: Option<Box<super::Server>>,
     /// A forked child must not talk on its parent's connection.
     opened_by: u32,
     /// Set before each exchange and cleared after it, so that an error or a panic leaves it set.
@@ -47,6 +48,7 @@ impl Connection {
             timeout,
             address,
             absent_key: None,
+            #[cfg(feature = "failover")]
             named_through: None,
             opened_by: std::process::id(),
             mid_exchange: false,
@@ -60,14 +62,13 @@ impl Connection {
     /// there should be nothing to read.
     pub(crate) fn is_reusable(&self) -> bool {
         let is_ours = self.opened_by == std::process::id();
-        let is_current = |server: &Server| server.is_still_primary(&self.address);
-        is_ours
-            && !self.mid_exchange
-            && !self.turned_away
-            && self.named_through.as_deref().is_none_or(is_current)
-            && !self.has_input()
+        let is_sound = is_ours && !self.mid_exchange && !self.turned_away;
+        #[cfg(feature = "failover")]
+        let is_sound = is_sound && self.is_to_primary();
+        is_sound && !self.has_input()
     }
 
+    #[cfg(feature = "failover")]
     pub(super) fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
         self.timeout = timeout;
         self.socket.set_read_timeout(timeout)

@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::url::Address;
 use super::{Connection, Socket};
 use crate::error::{Error, ErrorKind, Result, panic_message};
-use crate::sync::spawn;
 use crate::sys;
+use crate::util::threads::spawn;
 
 pub(crate) trait Stream: Read + Write + Send {}
 

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::server::try_each;
+use super::route::try_each;
 use super::url::{Address, Sentinel};
 use super::{Connection, Server, nothing_done};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 const FRESH_FOR: Duration = Duration::from_millis(500);
 /// A push may be waiting for the answer, and the primary may be well although its sentinels are not.
@@ -38,9 +38,9 @@ impl Server {
     }
 
     /// As far as the sentinels have said. It asks them if that was a while ago.
-    pub(super) fn is_still_primary(&self, address: &Address) -> bool {
+    fn is_still_primary(&self, address: &Address) -> bool {
         let is_due = |time: &mut Instant| *time <= Instant::now();
-        let is_my_turn = lock(&self.heard).next_check.take_if(is_due).is_some();
+        let is_my_turn = lock(&self.route.heard).next_check.take_if(is_due).is_some();
         if is_my_turn
             && let Some(Ok(primary)) = self.check_primary()
             && primary != *address
@@ -48,7 +48,15 @@ impl Server {
             // A worker asks more often and logs this itself. A producer has no log.
             let _ = writeln!(io::stderr(), "stdq: {}", Moved(address, &primary));
         }
-        lock(&self.heard).primary.as_ref() == Some(address)
+        lock(&self.route.heard).primary.as_ref() == Some(address)
+    }
+}
+
+impl Connection {
+    /// As far as the sentinels have said, if they named its address.
+    pub(super) fn is_to_primary(&self) -> bool {
+        let server = self.named_through.as_deref();
+        server.is_none_or(|server| server.is_still_primary(&self.address))
     }
 }
 
@@ -66,7 +74,7 @@ impl std::fmt::Display for Moved<'_> {
 }
 
 pub(super) fn find_primary(server: &Server, sentinel: &Sentinel) -> Result<Address> {
-    let heard = lock(&server.heard);
+    let heard = lock(&server.route.heard);
     let is_fresh = heard
         .answered_at
         .is_some_and(|time| time.elapsed() < FRESH_FOR);
@@ -77,7 +85,7 @@ pub(super) fn find_primary(server: &Server, sentinel: &Sentinel) -> Result<Addre
 
 fn ask_again(server: &Server, sentinel: &Sentinel) -> Result<Address> {
     let informant = {
-        let mut heard = lock(&server.heard);
+        let mut heard = lock(&server.route.heard);
         heard.next_check = Some(Instant::now() + PAUSE_AFTER_NO_ANSWER);
         heard.informant.take().filter(Connection::is_reusable)
     };
@@ -93,7 +101,7 @@ fn ask_again(server: &Server, sentinel: &Sentinel) -> Result<Address> {
     let is_hasty = informant
         .set_timeout(server.timeout.min(CHECK_TIMEOUT))
         .is_ok();
-    *lock(&server.heard) = Heard {
+    *lock(&server.route.heard) = Heard {
         primary: Some(primary.clone()),
         answered_at: Some(Instant::now()),
         next_check: Some(Instant::now() + FRESH_FOR),

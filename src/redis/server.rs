@@ -3,16 +3,14 @@
 use std::io;
 use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::cluster::Cluster;
 use super::dial::{self, unavailable};
-use super::sentinel::Heard;
+use super::route::Route;
 use super::url::{Address, Login, Url};
-use super::{Command, Connection, Connector, Reply, nothing_done, sentinel};
+use super::{Command, Connection, Connector, Reply, nothing_done};
 use crate::error::{Error, ErrorKind, Result, panic_message};
-use crate::random;
 
 const TOO_OLD: &str = "it is too old; stdq needs Redis 7.0 or Valkey 7.2, or later";
 
@@ -26,8 +24,7 @@ pub(crate) struct Server {
     pub timeout: Duration,
     pub connector: Option<Connector>,
     pub credentials: Option<Credentials>,
-    cluster: Arc<Cluster>,
-    pub(super) heard: Arc<Mutex<Heard>>,
+    pub(super) route: Arc<Route>,
 }
 
 /// What a server says of itself.
@@ -40,15 +37,14 @@ pub(super) struct Greeting {
 
 impl Server {
     /// In a Cluster, it leads to the node that has `key`.
-    pub(crate) fn new(url: Url, timeout: Duration, key: &str) -> Self {
-        Self {
+    pub(crate) fn new(url: Url, timeout: Duration, key: &str) -> Result<Self> {
+        Ok(Self {
+            route: Arc::new(Route::new(&url, key)?),
             url,
             timeout,
             connector: None,
             credentials: None,
-            cluster: Arc::new(Cluster::new(key)),
-            heard: Arc::default(),
-        }
+        })
     }
 
     /// What the user should be told of these settings.
@@ -60,28 +56,7 @@ impl Server {
     }
 
     pub(crate) fn connect(&self) -> Result<Connection> {
-        let mut connected = self.connect_to_primary();
-        match (&mut connected, &self.url.sentinel) {
-            (Ok(connection), Some(_)) => connection.named_through = Some(self.clone().into()),
-            (Err(_), Some(_)) => sentinel::distrust(&self.heard),
-            (_, None) => {}
-        }
-        connected
-    }
-
-    fn connect_to_primary(&self) -> Result<Connection> {
-        let login = self.login()?;
-        let seed = &self.url.addresses[0];
-        let (mut connection, greeting) = match &self.url.sentinel {
-            Some(sentinel) => self.greet(&sentinel::find_primary(self, sentinel)?, &login)?,
-            None => self.cluster.greet_any(seed, self, &login)?,
-        };
-        greeting
-            .check()
-            .map_err(|error| error.within(&format_args!("Redis at {}", connection.address)))?;
-        if greeting.is_cluster() {
-            connection = self.cluster.follow(connection, self, &login)?;
-        }
+        let mut connection = self.route.reach(self, &self.login()?)?;
         if self.url.database > 0 {
             connection
                 .call(&[&"SELECT", &self.url.database])
@@ -210,7 +185,13 @@ impl Greeting {
         self.mode == "cluster"
     }
 
-    fn check(&self) -> Result<()> {
+    /// Whether stdq can use the server at this address.
+    pub(super) fn check(&self, address: &Address) -> Result<()> {
+        self.check_fitness()
+            .map_err(|error| error.within(&format_args!("Redis at {address}")))
+    }
+
+    fn check_fitness(&self) -> Result<()> {
         if self.version.is_some_and(|major| major < 7) {
             return Err(Error::new(ErrorKind::Refused, TOO_OLD));
         }
@@ -224,24 +205,4 @@ impl Greeting {
         }
         Ok(())
     }
-}
-
-/// The first success. It starts at a random address, so that a server that is stuck or out of date
-/// cannot decide every try.
-pub(super) fn try_each<T>(
-    addresses: &[Address],
-    attempt: impl Fn(&Address) -> Result<T>,
-) -> Result<T> {
-    let (before, after) = addresses.split_at(random::number() as usize % addresses.len());
-    let mut errors = Vec::new();
-    for address in after.iter().chain(before) {
-        match attempt(address) {
-            Ok(found) => return Ok(found),
-            Err(error) => errors.push(error),
-        }
-    }
-    // A refusal ends a worker at its start, so it stands only if every server gives one.
-    let is_temporary = |error: &Error| error.kind() != ErrorKind::Refused;
-    let chosen = errors.iter().position(is_temporary).unwrap_or(0);
-    Err(errors.swap_remove(chosen))
 }

@@ -42,7 +42,7 @@ impl TlsSettings {
 
         use super::dial::unavailable;
         use crate::error::ErrorKind;
-        use crate::sync::lock;
+        use crate::util::threads::lock;
 
         let settings = self.clone();
         // The system's roots take a megabyte, so connections share what was read.

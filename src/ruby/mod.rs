@@ -10,14 +10,14 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::embed::stripped;
 use crate::error::{Error, Result};
 use crate::job::Format;
 use crate::json::{self, Object, Value};
 use crate::process::runner::{Launched, Launcher};
 use crate::process::{Program, ending};
-use crate::sync::lock;
 use crate::sys::launch::Launch;
+use crate::util::embed::stripped;
+use crate::util::threads::lock;
 use template::Template;
 
 /// Each file's name in backtraces, and its text.

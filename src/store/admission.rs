@@ -20,6 +20,7 @@ static ADMISSION: Part = Part {
 
 keys! {
     /// Counter of the jobs that admission dropped as duplicates.
+    #[cfg(feature = "admin")]
     duplicates() = own "stat:duplicates";
 }
 

@@ -127,3 +127,18 @@ impl Bench<'_> {
         Ok(Reply::Array(checked?).into_parts())
     }
 }
+
+impl super::Keys {
+    /// Whether it is a key in which workers on `host` record themselves, their counts or failures.
+    fn is_left_by_workers(&self, key: &str, host: &str) -> bool {
+        const WHOLE: &str = "retry dead failed processes workers pruning_dead_workers_in_progress";
+        const KINDS: &str = "stdq stat worker workers j h";
+        let Some(key) = key.strip_prefix(&self.prefix) else {
+            return false;
+        };
+        match key.split_once([':', '|']) {
+            Some((kind, _)) => kind == host || KINDS.split(' ').any(|known| known == kind),
+            None => WHOLE.split(' ').any(|known| known == key),
+        }
+    }
+}

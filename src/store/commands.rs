@@ -8,14 +8,6 @@ use crate::clock::Moment;
 use crate::redis::Word;
 
 impl Moves<'_> {
-    pub(crate) fn set(&mut self, key: &str, value: &dyn Word) -> &mut Self {
-        self.step(&[&"SET", &key, value])
-    }
-
-    pub(crate) fn set_for(&mut self, key: &str, value: &dyn Word, span: Duration) -> &mut Self {
-        self.step(&[&"SET", &key, value, &"PX", &milliseconds(span)])
-    }
-
     pub(crate) fn set_if_absent(&mut self, key: &str, value: &dyn Word) -> &mut Self {
         self.step(&[&"SET", &key, value, &"NX"])
     }
@@ -90,15 +82,6 @@ impl Moves<'_> {
     pub(crate) fn list_push(&mut self, key: &str, side: Side, items: &[impl Word]) -> &mut Self {
         self.step_over(&[&side.push(), &key], items)
     }
-
-    pub(crate) fn list_pop_left(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"LPOP", &key])
-    }
-
-    /// Removes the last item that is equal, if the server's ACL allows that.
-    pub(crate) fn list_remove_last(&mut self, key: &str, item: &[u8]) -> &mut Self {
-        self.step(&[&"try", &"LREM", &key, &-1, &item])
-    }
 }
 
 /// These fail on a key of another type, and otherwise do nothing.
@@ -150,6 +133,7 @@ impl Moves<'_> {
             .end()
     }
 
+    #[cfg(any(feature = "admin", feature = "resque"))]
     pub(crate) fn read_list_item(&mut self, key: &str, index: i64) -> &mut Self {
         self.step(&[&"reply", &"LINDEX", &key, &index]).end()
     }

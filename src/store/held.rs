@@ -7,7 +7,7 @@ use super::{DeadLimits, Keys, Store};
 use crate::error::Result;
 use crate::redis::resp::{Words, decimal};
 use crate::redis::{Reply, Word};
-use crate::sort;
+use crate::util::sort;
 
 /// A worker, as Redis knows it.
 pub(crate) struct Holder {

@@ -1,32 +1,39 @@
-//! The name of every key.
+//! The names of keys.
 
 use super::peer::{self, Peer};
 use crate::clock::{Date, Moment};
+use crate::error::Result;
 use crate::job::Format;
 
 #[derive(Clone)]
 pub(crate) struct Keys {
     pub format: Format,
+    peer: &'static dyn Peer,
     /// The namespace and a colon, or nothing.
-    prefix: String,
+    pub(super) prefix: String,
 }
 
 impl Keys {
-    pub(crate) fn new(format: Format, namespace: Option<&str>) -> Self {
-        let namespace = namespace.unwrap_or(peer::of(format).usual_namespace());
+    pub(crate) fn new(format: Format, namespace: Option<&str>) -> Result<Self> {
+        let peer = peer::of(format)?;
+        let namespace = namespace.unwrap_or(peer.usual_namespace());
         let prefix = match namespace.trim_end_matches(':') {
             "" => String::new(),
             namespace => format!("{namespace}:"),
         };
-        Self { format, prefix }
+        Ok(Self {
+            format,
+            peer,
+            prefix,
+        })
     }
 
     pub(crate) fn peer(&self) -> &'static dyn Peer {
-        peer::of(self.format)
+        self.peer
     }
 
     /// A key that Ruby also uses.
-    fn shared(&self, kind: &str, name: &str) -> String {
+    pub(super) fn shared(&self, kind: &str, name: &str) -> String {
         [&self.prefix, kind, name].concat()
     }
 
@@ -80,23 +87,6 @@ keys! {
     /// Hash that describes a worker.
     process(identity) = sidekiq "";
 
-    /// Resque's list of failures.
-    failed() = shared "failed";
-    /// Resque's switch that pauses every worker when it is `true`.
-    pause_all() = shared "pause-all-workers";
-    /// Resque's set of the identities of workers.
-    workers() = shared "workers";
-    /// Resque's hash of each worker's last heartbeat.
-    worker_heartbeats() = shared "workers:heartbeat";
-    /// Resque's record of the job that a worker is running.
-    worker(identity) = shared "worker:";
-    /// resque-scheduler's sorted set of the seconds at which jobs are due.
-    delayed_seconds() = shared "delayed_queue_schedule";
-    /// resque-scheduler's list of the jobs due in one second.
-    delayed(second) = shared "delayed:";
-    /// resque-scheduler's set of the lists that hold a payload.
-    timestamps(payload) = shared "timestamps:";
-
     /// The version of this layout.
     layout() = own "layout";
     /// Hash of the jobs that a worker holds, from `<number>:<queue>` to the payload.
@@ -125,29 +115,6 @@ impl Keys {
         self.peer().front().opposite().push()
     }
 
-    /// Whether it is a key in which workers on `host` record themselves, their counts or failures.
-    pub(crate) fn is_left_by_workers(&self, key: &str, host: &str) -> bool {
-        const WHOLE: &str = "retry dead failed processes workers pruning_dead_workers_in_progress";
-        const KINDS: &str = "stdq stat worker workers j h";
-        let Some(key) = key.strip_prefix(&self.prefix) else {
-            return false;
-        };
-        match key.split_once([':', '|']) {
-            Some((kind, _)) => kind == host || KINDS.split(' ').any(|known| known == kind),
-            None => WHOLE.split(' ').any(|known| known == key),
-        }
-    }
-
-    /// Taken by the resque-scheduler process that moves due jobs. Its name has the namespace twice.
-    pub(crate) fn scheduler_lock(&self) -> String {
-        self.shared(&self.prefix, "resque_scheduler_master_lock")
-    }
-
-    /// How `timestamps` names a `delayed` list: without the namespace.
-    pub(crate) fn delayed_member(second: &str) -> String {
-        ["delayed:", second].concat()
-    }
-
     /// Hashes of a worker's running jobs: the one that Sidekiq 7 and 8 read, and Sidekiq 6's.
     pub(crate) fn work(&self, identity: &str) -> [String; 2] {
         [":work", ":workers"].map(|suffix| self.sidekiq(identity, suffix))
@@ -156,16 +123,6 @@ impl Keys {
     /// List of orders for a worker.
     pub(crate) fn signals(&self, identity: &str) -> String {
         self.sidekiq(identity, "-signals")
-    }
-
-    /// Resque's record of when a worker started.
-    pub(crate) fn worker_started(&self, identity: &str) -> String {
-        self.worker(identity) + ":started"
-    }
-
-    /// Resque's counter of one worker's `processed` or `failed` jobs.
-    pub(crate) fn worker_stat(&self, name: &str, identity: &str) -> String {
-        self.stat(name) + ":" + identity
     }
 
     /// Counter of one day's `processed` or `failed` jobs.

@@ -9,6 +9,7 @@ mod emptiness;
 mod eviction;
 mod fetch;
 mod held;
+#[cfg(feature = "admin")]
 pub(crate) mod inspect;
 mod jobs;
 mod keys;
@@ -19,7 +20,10 @@ mod places;
 mod presence;
 mod push;
 mod recovery;
+#[cfg(feature = "resque")]
 mod resque;
+#[cfg(any(feature = "admin", feature = "resque"))]
+mod resque_keys;
 mod schedule;
 mod script;
 mod sidekiq;
@@ -38,7 +42,9 @@ pub(crate) use jobs::{JOBS, pack_ids};
 pub(crate) use keys::{Keys, keys};
 pub(crate) use moves::{Answer, Answers, Moves};
 pub(crate) use packed::Packed;
-pub(crate) use presence::{Beat, Busy, Profile, Pulse, version};
+#[cfg(feature = "cli-work")]
+pub(crate) use presence::version;
+pub(crate) use presence::{Beat, Busy, Profile, Pulse};
 pub(crate) use push::{ADD, HORIZON};
 pub(crate) use schedule::{DueRules, NextDue, Screened};
 pub(crate) use script::{Part, lua};
@@ -53,11 +59,11 @@ use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::clock::{Clock, milliseconds};
+use crate::clock::{Clock, Moment, milliseconds};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::{Loan, Pool};
 use crate::redis::{Connection, Reply, Server, Word};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// The most payload bytes that one call moves for one purpose, give or take a last payload.
 /// `lua/steps.lua` has the same figure.
@@ -149,6 +155,12 @@ impl Store {
 
     pub(crate) fn call(&self, words: &[&dyn Word]) -> Result<Reply> {
         self.with(|connection| connection.call(words))
+    }
+
+    /// Redis's time, which the store's clock follows from here on.
+    pub(crate) fn read_clock(&self) -> Result<Moment> {
+        self.clock.set(presence::moment_in(self.call(&[&"TIME"])?));
+        Ok(self.clock.now())
     }
 
     pub(crate) fn complain(&self, complaint: Error) {

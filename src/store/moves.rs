@@ -17,6 +17,7 @@ pub(crate) struct Moves<'a> {
     pub keys: &'a Keys,
     pub now: Moment,
     /// Who makes the moves, as Resque's failures record it.
+    #[cfg_attr(not(feature = "resque"), allow(dead_code))]
     pub author: &'a str,
     parts: Parts,
     packed: Packed,

@@ -1,6 +1,5 @@
 //! All that the store does differently beside Sidekiq and beside Resque.
 
-use super::resque::Resque;
 use super::schedule::{DueSource, Turn};
 use super::sidekiq::Sidekiq;
 use super::{Beat, Keys, Moves, Profile, Store};
@@ -52,15 +51,19 @@ pub(crate) trait Peer: Sync {
     fn has_retry_set(&self) -> bool;
 
     /// Whether payloads carry a jid, without which there are no batches or unique jobs.
+    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn has_jids(&self) -> bool;
 
     /// The list that dead jobs go to, each inside a record of its failure, if it is not the dead set.
+    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn failure_list(&self, keys: &Keys) -> Option<String>;
 
     /// The set in which Ruby's workers list themselves, if it is not Sidekiq's.
+    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn worker_set(&self, keys: &Keys) -> Option<String>;
 
     /// Makes a payload fit to wait in this queue.
+    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn address(&self, draft: &mut Draft, queue: &str);
 
     /// A key that pauses every worker while it is `true`.
@@ -112,9 +115,14 @@ pub(crate) trait Peer: Sync {
     }
 }
 
-pub(super) fn of(format: Format) -> &'static dyn Peer {
+pub(super) fn of(format: Format) -> Result<&'static dyn Peer> {
     match format {
-        Format::Sidekiq => &Sidekiq,
-        Format::Resque => &Resque,
+        Format::Sidekiq => Ok(&Sidekiq),
+        #[cfg(feature = "resque")]
+        Format::Resque => Ok(&super::resque::Resque),
+        #[cfg(not(feature = "resque"))]
+        Format::Resque => Err(crate::error::Error::invalid(
+            "this stdq cannot use Resque's format; build it with the feature `resque`",
+        )),
     }
 }

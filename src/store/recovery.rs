@@ -26,6 +26,7 @@ impl Store {
     }
 
     /// Recovers every worker whose lease has run out, and returns how many jobs moved.
+    #[cfg(feature = "admin")]
     pub(crate) fn recover_lapsed(&self) -> Result<usize> {
         let started = self.read_pulse()?.now;
         let mut recovered = 0;
@@ -40,6 +41,7 @@ impl Store {
     }
 
     /// Ends the lease of a worker that is known to be dead, so that it can be recovered at once.
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn end_lease(&self, worker: &str) -> Result<()> {
         self.moves().end_lease(worker).apply().map(drop)
     }

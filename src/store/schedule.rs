@@ -23,6 +23,7 @@ pub(crate) struct Turn<'a> {
 pub(crate) struct DueSource<'a> {
     pub(super) set: &'a str,
     /// With resque-scheduler, the second whose list they are in.
+    #[cfg_attr(not(feature = "resque"), allow(dead_code))]
     pub(super) second: &'a str,
 }
 
@@ -46,7 +47,7 @@ struct DueJob<'a> {
 }
 
 /// What a program has said of some due jobs.
-#[cfg_attr(not(feature = "process"), allow(dead_code))]
+#[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
 pub(crate) enum Screened {
     /// Each one's new payload, or `None` to drop it.
     Into(Vec<Option<String>>),

@@ -5,12 +5,12 @@ use std::ptr;
 use std::sync::Mutex;
 
 use crate::redis::Script;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// The code in these files, as one text.
 macro_rules! lua {
     ($($path:literal),+ $(,)?) => {
-        $crate::embed::stripped!(concat!($(include_str!($path)),+), "--")
+        $crate::util::embed::stripped!(concat!($(include_str!($path)),+), "--")
     };
 }
 pub(crate) use lua;

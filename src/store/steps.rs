@@ -6,7 +6,7 @@ use super::{HeldId, Holder, Moves, Packed, Part, Queue, lua, milliseconds};
 use crate::clock::Moment;
 use crate::redis::Word;
 
-static DUE: Part = Part {
+pub(super) static DUE: Part = Part {
     needs: &[],
     source: lua!("lua/due.lua"),
 };
@@ -19,6 +19,7 @@ impl Moves<'_> {
     }
 
     /// A guard among these steps that fails skips only the rest of them.
+    #[cfg(feature = "admin")]
     pub(crate) fn optional(&mut self, steps: &mut dyn FnMut(&mut Self)) -> &mut Self {
         self.outer_step(&[&"optional"], steps)
     }
@@ -33,11 +34,6 @@ impl Moves<'_> {
     }
 
     /// It ends the move with 1.
-    pub(crate) fn require_not_in_set(&mut self, set: &str, member: &str) -> &mut Self {
-        self.step(&[&"lacks", &"SISMEMBER", &set, &member])
-    }
-
-    /// It ends the move with 1.
     pub(crate) fn require_no_field(&mut self, hash: &str, field: &str) -> &mut Self {
         self.step(&[&"lacks", &"HEXISTS", &hash, &field])
     }
@@ -48,10 +44,6 @@ impl Moves<'_> {
 
     pub(crate) fn require_member(&mut self, sorted_set: &str, member: &[u8]) -> &mut Self {
         self.step(&[&"has", &"ZSCORE", &sorted_set, &member])
-    }
-
-    pub(crate) fn require_first_item(&mut self, list: &str, item: &[u8]) -> &mut Self {
-        self.step(&[&"is", &item, &"LINDEX", &list, &0])
     }
 
     pub(crate) fn require_held(&mut self, held: &str, id: &dyn Word) -> &mut Self {
@@ -139,18 +131,6 @@ impl Moves<'_> {
             .end()
     }
 
-    pub(crate) fn read_due_second(&mut self, set: &str, turn: &Turn) -> &mut Self {
-        let now = self.now;
-        let prefix = self.keys.delayed("");
-        let lock = self.keys.scheduler_lock();
-        self.using(&DUE)
-            .long_step(
-                &[&"read_due_second", &set, &now, &prefix, &lock],
-                &turn_words(turn),
-            )
-            .end()
-    }
-
     pub(crate) fn read_members(&mut self, set: &str, from_rank: usize) -> &mut Self {
         self.using(&DUE)
             .step(&[&"read_members", &set, &from_rank])
@@ -189,7 +169,7 @@ impl Moves<'_> {
     }
 }
 
-fn turn_words(turn: &Turn) -> [String; 3] {
+pub(super) fn turn_words(turn: &Turn) -> [String; 3] {
     [
         turn.key.clone(),
         turn.worker.to_owned(),

@@ -31,6 +31,7 @@ impl Moves<'_> {
 
 impl Store {
     /// Leaves expiry to Redis, for when no worker of this version will be there to see to it.
+    #[cfg(feature = "admin")]
     pub(crate) fn restore_ttls(&self) -> Result<()> {
         let mut moves = self.moves();
         moves.using(&UPGRADE).step(&[&"restore_ttls"]);

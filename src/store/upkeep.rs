@@ -19,6 +19,7 @@ static UPKEEP: Part = Part {
 
 keys! {
     /// Sorted set of keys, by when each is to go.
+    #[cfg(feature = "admin")]
     deadlines() = own "deadlines";
     /// Counter of the dead jobs that were deleted for the dead set's limits.
     trimmed() = own "stat:trimmed";

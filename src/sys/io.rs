@@ -37,6 +37,7 @@ impl Interest {
     }
 
     /// Room for output.
+    #[cfg(feature = "process")]
     pub(crate) fn write(sink: &impl AsFd) -> Self {
         Self {
             wanted: 4,
@@ -44,6 +45,7 @@ impl Interest {
         }
     }
 
+    #[cfg(feature = "process")]
     pub(crate) fn is_ready(&self) -> bool {
         self.happened != 0
     }

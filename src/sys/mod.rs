@@ -6,11 +6,15 @@
 compile_error!("stdq knows the constants and structures of libc only for Linux and macOS");
 
 #[cfg(feature = "process")]
+pub(crate) mod family;
+#[cfg(feature = "process")]
 pub(crate) mod handover;
 pub(crate) mod host;
 pub(crate) mod io;
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", feature = "cli-work"))]
 pub(crate) mod launch;
+#[cfg(any(feature = "cli-work", feature = "process"))]
+pub(crate) mod own;
 #[cfg(feature = "process")]
 pub(crate) mod process;
 pub(crate) mod signal;

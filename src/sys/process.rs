@@ -180,7 +180,7 @@ fn peek(pid: u32) -> io::Result<Option<ExitStatus>> {
 pub(crate) fn fork() -> io::Result<Option<Child>> {
     const WHY: &str = "this process has threads, and a fork could hang on a lock that one of them \
         holds; start threads in after_fork or on_startup, or after the worker";
-    if super::host::has_threads()? {
+    if super::own::has_threads()? {
         return Err(io::Error::new(io::ErrorKind::Deadlock, WHY));
     }
     let tether = Tether::new(Signal::KILL)?;
@@ -211,6 +211,7 @@ pub(crate) fn kill_group(leader: u32) {
 
 /// Collects a child that has ended, if there is one. Those of other threads are left for them to
 /// wait for; the orphans that pid 1 inherits belong to its main thread.
+#[cfg(all(feature = "process", feature = "cli-work"))]
 pub(crate) fn reap() -> Option<(u32, ExitStatus)> {
     const THIS_THREAD: c_int = if LINUX { 0x2000_0000 } else { 0 };
     let mut status = 0;

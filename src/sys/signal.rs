@@ -27,11 +27,13 @@ impl Signal {
     pub(crate) const HUP: Self = Self(1);
     pub(crate) const INT: Self = Self(2);
     pub(crate) const QUIT: Self = Self(3);
+    #[cfg(feature = "process")]
     pub(crate) const KILL: Self = Self(9);
     pub(crate) const TERM: Self = Self(15);
     pub(crate) const TTIN: Self = Self(21);
     pub(crate) const USR1: Self = Self(if LINUX { 10 } else { 30 });
     pub(crate) const USR2: Self = Self(if LINUX { 12 } else { 31 });
+    #[cfg(feature = "process")]
     pub(crate) const CHLD: Self = Self(if LINUX { 17 } else { 20 });
     pub(crate) const CONT: Self = Self(if LINUX { 18 } else { 19 });
     pub(crate) const TSTP: Self = Self(if LINUX { 20 } else { 18 });
@@ -49,11 +51,13 @@ impl Signal {
         Self::TSTP,
     ];
 
+    #[cfg(feature = "process")]
     pub(crate) fn number(self) -> i32 {
         self.0.into()
     }
 
     /// Whether it has been caught since listening began.
+    #[cfg(feature = "process")]
     pub(crate) fn has_come(self) -> bool {
         CAUGHT.load(SeqCst) & (1 << self.0) != 0
     }
@@ -134,6 +138,7 @@ impl Signals {
     }
 
     /// Those that steer, and the one that says a child has ended.
+    #[cfg(feature = "process")]
     pub(crate) fn catch_as_parent() -> io::Result<Self> {
         Self::catch(&[&Signal::CONTROL[..], &[Signal::CHLD]].concat())
     }

@@ -12,6 +12,7 @@ const SIZE: usize = 256;
 static TITLE: OnceLock<(String, Box<[AtomicU8]>)> = OnceLock::new();
 
 /// Takes over the title of this process and its forks, if it has one thread and the kernel agrees.
+#[cfg(feature = "cli-work")]
 pub(crate) fn claim(title: &str) {
     let path = std::env::args_os().next().unwrap_or_default();
     let name = path
@@ -42,7 +43,7 @@ pub(crate) fn show(title: &str) {
     buffer[SIZE - 2].store(0, Ordering::Relaxed);
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(feature = "process", feature = "cli-work"))]
 fn point_the_kernel_at(buffer: &'static [AtomicU8]) -> Option<()> {
     use std::ffi::{c_int, c_ulong, c_void};
 
@@ -62,7 +63,7 @@ fn point_the_kernel_at(buffer: &'static [AtomicU8]) -> Option<()> {
     const SET_MM_MAP: c_ulong = 14;
 
     // Another thread could move the end of the heap between the two calls below.
-    if super::host::has_threads().ok()? {
+    if super::own::has_threads().ok()? {
         return None;
     }
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;

@@ -12,7 +12,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Entry;
 use crate::json::Value;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 impl StandIn for Mutex<Memory> {
     fn push(

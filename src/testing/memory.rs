@@ -10,7 +10,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::handler::Registry;
 use crate::job::{Entry, Payload};
-use crate::sort;
+use crate::util::sort;
 
 pub(super) struct Memory {
     pub world: World,

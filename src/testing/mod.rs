@@ -48,7 +48,7 @@ use crate::job::{Disposition, Entry, Options, Payload, Place, Progress, Request}
 use crate::json::{Raw, Value};
 use crate::log::{LogLevel, Subject};
 use crate::store::HeldId;
-use crate::sync::lock;
+use crate::util::threads::lock;
 use memory::Memory;
 
 /// Handlers, and a client that pushes to memory.

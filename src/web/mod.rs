@@ -29,7 +29,7 @@ pub(crate) use password::Password;
 use crate::admin::Admin;
 use crate::error::{Error, Result};
 use crate::log::Log;
-use crate::sync::spawn;
+use crate::util::threads::spawn;
 use presses::Presses;
 use request::{Method, Request};
 use response::Response;

@@ -10,7 +10,7 @@ use super::html::{Html, html};
 use super::parts::note;
 use crate::error::Result;
 use crate::random;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 const REMEMBERED: usize = 256;
 

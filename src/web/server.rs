@@ -11,8 +11,8 @@ use super::guard::{Guard, WRONG_PASSWORD};
 use super::request::{Method, Refusal, Request};
 use super::response::Response;
 use super::throttle::Throttle;
-use crate::sync::spawn;
 use crate::sys::io::{Interest, wait};
+use crate::util::threads::spawn;
 
 /// One more connection closes the oldest that has yet to be answered.
 const MAX_WAITING: usize = 64;

@@ -15,7 +15,7 @@ use crate::job::Payload;
 use crate::log::{LogLevel, Subject};
 use crate::redis::Connection;
 use crate::store::{Admission, Decision, Picked, Screen};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// A handler for `"*"` can meet any number of classes. Each screen costs Redis a search of each job.
 const MAX_SCREENS: usize = 64;

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::Shared;
 use crate::job::{Options, Payload, field};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// A handler for `"*"` can meet any number of classes.
 const MAX_WARNINGS: usize = 100;

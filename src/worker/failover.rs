@@ -2,15 +2,21 @@
 
 use std::time::Duration;
 
-use super::{BackgroundTask, Shared};
+use super::{BackgroundTask, Shared, Worker};
 use crate::error::Result;
 use crate::redis::Moved;
 use crate::redis::url::Address;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
+pub(crate) fn attach(worker: &mut Worker) {
+    if worker.client.store().server.url.sentinel.is_some() {
+        worker.tasks.push(("failover", Box::<Failover>::default()));
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Failover {
+struct Failover {
     primary: Option<Address>,
     is_unanswered: bool,
 }

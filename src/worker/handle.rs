@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Mode, Shared};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::Count;
-use crate::sync::{lock, wait_for};
+use crate::util::threads::{lock, wait_for};
 
 /// A running worker. Clones steer the same worker, and dropping them all leaves it running.
 #[derive(Clone)]

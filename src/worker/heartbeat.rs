@@ -13,7 +13,7 @@ use crate::handler::Reason;
 use crate::job::field;
 use crate::log::{LogLevel, Subject};
 use crate::store::{Beat, Busy, Tally};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 const WITH_NEWS: Duration = Duration::from_secs(1);
 /// Sidekiq forgets a process after 60 s.

@@ -9,7 +9,7 @@ use crate::capabilities::{self, Start, Started};
 use crate::handler::{Reason, Remark, Seat, SeatNeed};
 use crate::job::{Disposition, Options, Payload, Progress};
 use crate::store::{Ack, HeldId, JobClaim};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 pub(super) struct HeldJob {
     pub id: HeldId,
@@ -69,7 +69,8 @@ impl HeldJob {
 
     /// A build without runners can leave out all that follows from this.
     pub(super) fn lacks_seat(&self) -> Option<SeatNeed> {
-        let may_lack = cfg!(any(test, feature = "process")) && self.seat.is_none();
+        let may_lack =
+            cfg!(any(test, all(feature = "process", feature = "cli-work"))) && self.seat.is_none();
         self.seat_need.filter(|_| may_lack)
     }
 

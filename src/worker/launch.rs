@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::failover::Failover;
 use super::heartbeat::Heartbeat;
 use super::recovery::Recovery;
 use super::scheduler::Scheduler;
@@ -17,7 +16,7 @@ use crate::handler::{Event, Handler};
 use crate::job::check_queue_name;
 use crate::log::{Count, Log};
 use crate::store::Queue;
-use crate::sync::spawn;
+use crate::util::threads::spawn;
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<()> {
@@ -89,13 +88,10 @@ impl Worker {
             registry,
             settings,
             log_sink,
-            tasks: mut plugged_in,
+            tasks: plugged_in,
             on_identity,
         } = self;
         let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
-        if client.store().server.url.sentinel.is_some() {
-            plugged_in.push(("failover", Box::new(Failover::default())));
-        }
         let wakeups = Wakeups::new(plugged_in.len());
         let shared = Arc::new(Shared::new(client, registry, settings, log, wakeups));
         let handles_signals = shared.settings.handle_signals;

@@ -4,7 +4,8 @@ mod admission;
 mod advice;
 mod alert;
 mod builder;
-mod failover;
+#[cfg(feature = "failover")]
+pub(crate) mod failover;
 mod handle;
 mod heartbeat;
 mod held_job;
@@ -32,9 +33,10 @@ pub use handle::WorkerHandle;
 
 pub(crate) use alert::DeathAlert;
 pub(crate) use builder::Settings;
+#[cfg(feature = "cli")]
 pub(crate) use queues::{is_pattern, serves};
 pub(crate) use shared::Shared;
 pub(crate) use state::Mode;
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", feature = "cli-work"))]
 pub(crate) use state::Row;
 pub(crate) use task::BackgroundTask;

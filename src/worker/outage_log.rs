@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind};
 use crate::log::Log;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 

@@ -1,8 +1,8 @@
 //! From the queues that a worker was given, which may be patterns, to those that it serves.
 
 use crate::error::{Error, Result};
-use crate::sort;
 use crate::store::Queue;
+use crate::util::sort;
 
 pub(super) const MAX_QUEUES: usize = 1000;
 
@@ -72,6 +72,7 @@ pub(super) fn resolve(given: &[Queue], existing: &[String]) -> Vec<Queue> {
 }
 
 /// Whether a worker that was given these names and patterns serves the queue.
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn serves(given: &[String], queue: &str) -> bool {
     let (left_out, wanted): (Vec<_>, Vec<_>) = given.iter().partition(|name| name.starts_with('!'));
     wanted.iter().any(|pattern| matches(pattern, queue))

@@ -10,7 +10,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::log::Count;
 use crate::store::Pulse;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// A new worker cannot know whether Redis was just away. Live workers reconnect within this time.
 const GRACE_AT_START: Duration = Duration::from_secs(8);

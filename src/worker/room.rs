@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::store::Ack;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 pub(super) const PUT_OFF_FOR: Duration = Duration::from_secs(1);
 

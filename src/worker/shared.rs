@@ -20,7 +20,7 @@ use crate::handler::{Event, Reason, Registry};
 use crate::job::Options;
 use crate::log::{Log, LogLevel, Subject};
 use crate::store::{Holder, Profile, Pulse, Store};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 pub(super) type State<'a> = MutexGuard<'a, WorkerState>;
 
@@ -52,7 +52,9 @@ pub(crate) struct Shared {
 
 /// A worker at a glance.
 pub(crate) struct Status {
+    #[cfg_attr(not(any(feature = "cron", feature = "process")), allow(dead_code))]
     pub mode: Mode,
+    #[cfg_attr(not(all(feature = "process", feature = "cli-work")), allow(dead_code))]
     pub busy: usize,
     /// Redis is answering, and the worker knows what it holds.
     pub can_fetch: bool,
@@ -175,13 +177,13 @@ impl Shared {
     }
 
     /// Has the worker fetch only for this runner's free seats. It comes before the first offer.
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn fetch_for(&self, runner: u32) {
         self.state().jobs.fetch_for(runner);
     }
 
     /// Says what seats one of a runner's processes has now.
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(crate) fn offer_seats(&self, runner: u32, process: u32, rows: Vec<super::Row>) {
         let has_new_queues = self.update(|state| {
             let named = rows.iter().flat_map(|row| &*row.section);

@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::handler::{Event, Reason};
 use crate::job::Disposition;
 use crate::log::Count;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// How far a shutdown has come.
 #[derive(Default)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Mode, Shared};
 use crate::error::{Error, Result};
 use crate::handler::Reason;
-use crate::sync::spawn;
 use crate::sys::signal::{Guard, Signal, Signals};
+use crate::util::threads::spawn;
 
 /// Keeps the signals coming. Dropping it restores their earlier dispositions, and ends the thread.
 pub(super) struct SignalGuard {

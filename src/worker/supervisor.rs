@@ -14,7 +14,7 @@ use super::{Mode, Shared, queues};
 use crate::error::Result;
 use crate::handler::Event;
 use crate::random::Backoff;
-use crate::sync::{Wakeup, lock, spawn};
+use crate::util::threads::{Wakeup, lock, spawn};
 
 /// How often a worker that runs until empty asks whether it is.
 const EMPTY_CHECK: Duration = Duration::from_millis(25);

@@ -9,7 +9,7 @@ use super::Shared;
 use crate::error::{Error, ErrorKind, Result, panic_message};
 use crate::random::Backoff;
 use crate::redis::Socket;
-use crate::sync::{Wakeup, WakeupState, lock, spawn};
+use crate::util::threads::{Wakeup, WakeupState, lock, spawn};
 
 /// A loop that panics this often in a row is not going to work again, and stops the worker.
 const MAX_PANICS: u32 = 8;

@@ -6,7 +6,7 @@ use super::{BackgroundTask, Mode, Shared, queues};
 use crate::error::Result;
 use crate::random::Backoff;
 use crate::store::Watch;
-use crate::sync::{WakeupState, lock};
+use crate::util::threads::{WakeupState, lock};
 
 /// Backs up tracking.
 const SLOW_POLL: Duration = Duration::from_secs(30);

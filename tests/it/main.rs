@@ -4,6 +4,7 @@ mod support;
 
 mod admin;
 mod admission;
+mod audit;
 mod bench;
 mod cli;
 mod cron;

@@ -9,9 +9,7 @@ use crate::support::{Finished, Redis, stdq};
 /// A module may use only those in earlier groups, and those in its own.
 const ORDER: [&[&str]; 16] = [
     &["sys"],
-    &[
-        "clock", "embed", "error", "log", "parse", "random", "sort", "sync",
-    ],
+    &["clock", "error", "log", "parse", "random", "util"],
     &["json"],
     &["pool"],
     &["redis"],
@@ -70,7 +68,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// One section of DEPENDENCIES.md.
-fn section(title: &str) -> String {
+pub fn section(title: &str) -> String {
     read("DEPENDENCIES.md")
         .split("\n## ")
         .find(|section| section.starts_with(title))
@@ -79,7 +77,7 @@ fn section(title: &str) -> String {
 }
 
 /// The cells of a section's table rows.
-fn rows(title: &str) -> Vec<Vec<String>> {
+pub fn rows(title: &str) -> Vec<Vec<String>> {
     let cells = |row: &str| {
         row.split('|')
             .skip(1)
@@ -171,7 +169,8 @@ fn outside_its_folder_a_capability_is_named_only_where_users_meet_it() {
         "unique",
     ];
     const MARKS: [&str; 5] = ["batch", "expires_at", "keep", "order", "unique"];
-    let folders = files("src/capabilities", &["/mod.rs"]);
+    let mut folders = files("src/capabilities", &["/mod.rs"]);
+    folders.retain(|path| !path.contains("/inspect/"));
     assert_eq!(folders.len(), FOLDERS.len() + ["limits", "the list"].len());
 
     for path in files("src", &[".rs", ".lua"]) {
@@ -236,7 +235,7 @@ fn unsafe_code_is_only_in_sys_and_every_block_and_symbol_is_listed() {
     );
 }
 
-/// `src/embed.rs` would strip the indentation and the comment-like lines inside one.
+/// `src/util/embed.rs` would strip the indentation and the comment-like lines inside one.
 #[test]
 fn no_string_in_the_embedded_lua_or_ruby_spans_lines() {
     for path in files("src", &[".lua", ".rb"]) {
@@ -288,29 +287,6 @@ fn every_system_path_and_environment_variable_is_listed() {
         for name in paths.chain(variables) {
             assert!(page.contains(&format!("`{name}")), "{name}, in {path}");
         }
-    }
-}
-
-#[test]
-fn the_lines_of_code_are_listed_to_within_a_twentieth() {
-    let rows = rows("Size");
-    for row in &rows {
-        let is_in = |path: &String, part: &str| path.starts_with(&format!("src/{part}/"));
-        let belongs = |path: &&String| match &row[0][..] {
-            "core" => !rows.iter().any(|other| is_in(path, &other[0])),
-            part => is_in(path, part),
-        };
-        let counted: usize = files("src", &[".rs", ".lua", ".rb"])
-            .iter()
-            .filter(belongs)
-            .map(|path| code(path).len())
-            .sum();
-        let listed: usize = row[1].replace(',', "").parse().unwrap();
-        assert!(
-            counted.abs_diff(listed) <= counted / 20,
-            "{} has {counted} lines",
-            row[0]
-        );
     }
 }
 

@@ -1,11 +1,13 @@
 //! Batches: a group of jobs, whose end enqueues its callbacks. `steps.lua` is the other half of each
 //! hook, and describes the keys.
 
+#[cfg(feature = "admin")]
 mod inspect;
 mod open;
 mod option;
 mod read;
 mod stage;
+#[cfg(feature = "testing")]
 pub(crate) mod stand_in;
 
 pub use option::{Batch, BatchStatus};

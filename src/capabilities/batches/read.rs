@@ -3,8 +3,8 @@
 use super::BatchStatus;
 use crate::error::Result;
 use crate::json::{Raw, Value};
-use crate::sort;
 use crate::store::{MAX_BYTES, Store};
+use crate::util::sort;
 
 impl Store {
     pub(crate) fn batch(&self, id: &str) -> Result<Option<BatchStatus>> {

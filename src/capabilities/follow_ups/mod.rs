@@ -1,7 +1,9 @@
 //! Follow-ups: jobs that are pushed by the move that records another's end, and so exactly once.
 //! They leave no mark in a payload, since a run asks for them.
 
-use super::stand_in::{StandIn, World};
+#[cfg(feature = "testing")]
+mod stand_in;
+
 use super::{Acked, Capability, Fate};
 use crate::error::{Error, Result};
 use crate::job::{Effects, Entry, MAX_PAYLOAD};
@@ -29,12 +31,6 @@ impl Capability for FollowUps {
                 moves.try_for_job(ack.number, &mut push);
             }
         }
-    }
-}
-
-impl StandIn for FollowUps {
-    fn acked(&mut self, ack: &Acked, world: &mut World) {
-        world.to_push.extend_from_slice(of(ack));
     }
 }
 

@@ -44,10 +44,12 @@ impl DeclaredLimit {
         rules.filter_map(parse).collect()
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn of_class(class: &str, limits: &LimitList) -> Vec<Self> {
         Self::parse_all(class, &to_json(&limits.rules(class)))
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn of_queues(limits: &QueueLimits) -> Vec<Self> {
         let of_one =
             |(queue, list): &(String, _)| Self::of_class(&[OF_QUEUE, queue].concat(), list);

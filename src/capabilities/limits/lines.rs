@@ -2,8 +2,8 @@
 
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::sort;
 use crate::store::Store;
+use crate::util::sort;
 
 /// A sorted set of waiting jobs, and what they wait for.
 pub(crate) struct Line {

@@ -3,21 +3,30 @@
 
 mod claims;
 mod declare;
+#[cfg(feature = "admin")]
 mod declared;
+#[cfg(feature = "admin")]
 mod inspect;
+#[cfg(feature = "admin")]
 pub(crate) mod lines;
 mod option;
+#[cfg(feature = "admin")]
 mod overrides;
+#[cfg(feature = "admin")]
+mod requeue;
 mod review;
 mod rules;
 mod shapes;
 mod slots;
 
+#[cfg(feature = "admin")]
 pub use inspect::LimitStatus;
 pub use option::Limit;
+#[cfg(feature = "admin")]
 pub use overrides::LimitOverride;
 
 pub(crate) use claims::{Claim, ClaimResult, Limits};
+#[cfg(feature = "admin")]
 pub(crate) use declared::DeclaredLimit;
 pub(crate) use option::{LimitList, QueueLimits};
 pub(crate) use rules::AppliedLimit;
@@ -53,18 +62,25 @@ keys! {
     /// Sorted set of the limits in use. `slots.lua` describes these five.
     limits() = own "limits";
     /// Sorted set of the slots taken under a limit.
+    #[cfg(feature = "admin")]
     slots(limit) = own "slots:";
     /// Sorted set of the limits that jobs have paused, by when each goes on.
+    #[cfg(feature = "admin")]
     paused_limits() = own "limits:paused";
     /// Hash of each class's and queue's limits, as workers have them.
+    #[cfg(feature = "admin")]
     declared_limits() = own "limits:declared";
     /// Hash of the counts that operators have set.
+    #[cfg(feature = "admin")]
     limit_overrides() = own "limits:overrides";
     /// Sorted set of jobs that wait for the same slots. `waiting.lua` describes the rest.
+    #[cfg(feature = "admin")]
     line(name) = own "line:";
     /// Sorted set of the lines that one limit holds up.
+    #[cfg(feature = "admin")]
     waitlist(name) = own "waitlist:";
     /// Set of a limit's waitlists.
+    #[cfg(feature = "admin")]
     waitlists_of_limit(limit) = own "waitlists:limit:";
     /// Sorted set of a queue's waitlists, by when to look at each.
     waitlists_of_queue(queue) = own "waitlists:queue:";

@@ -1,10 +1,13 @@
 //! Ordered jobs: only a key's first job is in a queue, and its end releases the next. `steps.lua` is
 //! the other half of each hook, and describes the keys.
 
+#[cfg(feature = "admin")]
 pub(crate) mod inspect;
 mod option;
+#[cfg(feature = "testing")]
 pub(super) mod stand_in;
 
+#[cfg(feature = "admin")]
 pub use inspect::OrderStatus;
 pub use option::Order;
 
@@ -32,10 +35,13 @@ static LUA: Part = Part {
 
 keys! {
     /// Hash of each key's first jid.
+    #[cfg(feature = "admin")]
     orders() = own "orders";
     /// List of the jobs behind a key's first.
+    #[cfg(feature = "admin")]
     order(key) = own "order:";
     /// Set of the keys whose first job is dead.
+    #[cfg(feature = "admin")]
     stopped_orders() = own "orders:stopped";
 }
 

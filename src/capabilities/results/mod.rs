@@ -1,6 +1,7 @@
 //! Kept jobs: a job has a status, with its progress and its result, which the moves that the job
 //! makes anyway keep up to date. `steps.lua` is the other half of each hook.
 
+#[cfg(feature = "testing")]
 pub(crate) mod stand_in;
 mod status;
 

@@ -1,10 +1,13 @@
 //! Unique jobs: a job takes a lock when it is pushed, and an equal job that finds the lock taken is
 //! dropped. `steps.lua` is the other half of each hook.
 
+#[cfg(feature = "admin")]
 mod inspect;
 mod option;
+#[cfg(feature = "testing")]
 pub(super) mod stand_in;
 
+#[cfg(feature = "admin")]
 pub use inspect::LockStatus;
 pub use option::Unique;
 

@@ -16,9 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::Request;
 use crate::log::printable;
 use crate::store::bench::{Bench, QUEUE};
-use crate::sync::spawn;
 use crate::sys::io::{Interest, wait};
 use crate::sys::signal::{Signal, Signals};
+use crate::util::threads::spawn;
 
 /// How many jobs are pushed between two looks at the progress. It is also the size of a batch.
 const STEP: u64 = 10_000;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::figures::Memory;
 use crate::error::{Error, Result};
-use crate::sys::host::family;
+use crate::sys::family::family;
 use crate::sys::launch::{Child, Descriptors, Launch};
 use crate::sys::process::signal;
 use crate::sys::signal::Signal;

@@ -9,8 +9,8 @@ use super::load::{Load, MARK_EVERY};
 use super::rig::Rig;
 use super::tree::Tree;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sort;
 use crate::store::bench::Gauges;
+use crate::util::sort;
 
 /// The time between samples under load.
 const TICK: Duration = Duration::from_millis(50);

@@ -9,8 +9,8 @@ use crate::cli::call::Call;
 use crate::error::Result;
 use crate::handler::Registry;
 use crate::log::Count;
-use crate::sort;
 use crate::store::Queue;
+use crate::util::sort;
 use crate::worker::{Worker, serves};
 
 /// How many jobs are read at each end of a queue.

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::table::clip;
 use crate::cli::output::print;
 use crate::error::{Error, Result};
-use crate::sync::{Wakeup, spawn};
 use crate::sys::signal::{Signal, Signals};
 use crate::sys::terminal::{self, Modes, RESIZED};
+use crate::util::threads::{Wakeup, spawn};
 
 /// The alternate screen, with no cursor and no wrapping; and the way back.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";

@@ -16,7 +16,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::json::Value;
 use crate::log::printable;
-use crate::sort;
+use crate::util::sort;
 
 pub(super) const COMMAND: Command = Command {
     name: "top",

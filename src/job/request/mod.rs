@@ -9,6 +9,7 @@ mod object;
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
+#[cfg(feature = "cli-work")]
 pub(crate) use declared::RETRY_OPTIONS;
 pub(crate) use encode::{Encoder, Entry, check_queue_name};
 pub(crate) use object::Span;

@@ -12,9 +12,9 @@ use crate::handler::{Context, Event, Host, Reason, Registry};
 use crate::job::{Failure, Options, Payload, Progress};
 use crate::json::Value;
 use crate::log::{LogLevel, Subject, printable};
-use crate::sync::lock;
 use crate::sys::io::is_readable;
 use crate::sys::{process, title};
+use crate::util::threads::lock;
 use crate::worker::Worker;
 
 /// The worker, as a fork sees it. The lock is for jobs that start threads.

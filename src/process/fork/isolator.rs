@@ -15,10 +15,10 @@ use crate::json::{Raw, Value};
 use crate::process::blame;
 use crate::process::limits::Limits;
 use crate::process::pipes::Pipes;
-use crate::sync::lock;
 use crate::sys::handover;
 use crate::sys::io::{Interest, wait};
 use crate::sys::process::{self, Child};
+use crate::util::threads::lock;
 use crate::worker::{BackgroundTask, Mode, Shared, Worker};
 
 /// How long the template gets to take a request, or to be gone.

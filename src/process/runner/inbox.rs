@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::exchange::Event;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// It holds one event, so a process that answers faster than its job can listen has to wait.
 #[derive(Default)]

@@ -14,7 +14,7 @@ use crate::log::LogLevel;
 use crate::process::answer::BAD_ANSWER;
 use crate::process::limits::Limits;
 use crate::process::{blame, persistent};
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// How long a job has to stop before its runner is killed. Memory runs out fast.
 const GRACE: Duration = Duration::from_secs(3);

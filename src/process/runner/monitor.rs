@@ -15,9 +15,9 @@ use super::{Channels, Handle, Launched, Protocol, notice};
 use crate::clock::Seconds;
 use crate::job::MAX_PAYLOAD;
 use crate::process::blame;
-use crate::sync::spawn;
-use crate::sys::host::family_bytes;
+use crate::sys::family::family_bytes;
 use crate::sys::io::is_readable;
+use crate::util::threads::spawn;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a process is checked while it starts or exits.

@@ -11,7 +11,7 @@ use super::member::{Member, Stage};
 use super::{Launcher, RunnerSettings, monitor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::random::Backoff;
-use crate::sync::{lock, spawn};
+use crate::util::threads::{lock, spawn};
 use crate::worker::Shared;
 
 /// Once this many starts in a row have failed and no process is left, the worker stops.

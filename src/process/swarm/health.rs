@@ -10,9 +10,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::log::Count;
 use crate::process::blame::ending;
 use crate::random::Backoff;
-use crate::sync::spawn;
 use crate::sys::signal::Signal;
 use crate::sys::{host, process};
+use crate::util::threads::spawn;
 
 impl Swarm {
     /// Finds out what has become of the workers.

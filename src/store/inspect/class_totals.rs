@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::metrics::amount;
 use crate::error::Result;
-use crate::sort;
 use crate::store::Store;
 use crate::store::tally::{COARSE_BUCKETS, kind};
+use crate::util::sort;
 
 #[derive(Default)]
 pub(crate) struct ClassTotals {

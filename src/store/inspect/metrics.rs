@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::redis::Reply;
-use crate::sort;
 use crate::store::tally::{BUCKETS, kind};
 use crate::store::{Keys, Store};
+use crate::util::sort;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 3600;

@@ -29,10 +29,9 @@ pub(crate) use record::{MASK, masked, masked_place, name_of};
 pub(crate) use scan::ScanOptions;
 
 use super::Store;
-use crate::clock::Moment;
 use crate::error::Result;
 use crate::redis::{Command, Reply, Word};
-use crate::sort;
+use crate::util::sort;
 
 /// Whether a walk over keys or jobs goes on.
 pub(crate) type Flow = std::ops::ControlFlow<()>;
@@ -43,13 +42,6 @@ type Pairs = Vec<(String, String)>;
 const READS_PER_CALL: usize = 500;
 
 impl Store {
-    /// Redis's time, which the store's clock follows from here on.
-    pub(crate) fn read_clock(&self) -> Result<Moment> {
-        self.clock
-            .set(super::presence::moment_in(self.call(&[&"TIME"])?));
-        Ok(self.clock.now())
-    }
-
     /// The classes whose arguments workers have asked to hide.
     pub(crate) fn hidden_classes(&self) -> Result<Vec<String>> {
         let key = self.keys.hidden_classes();

@@ -69,6 +69,7 @@ pub struct QueueStatus {
     /// stdq's workers take nothing from it.
     pub paused: bool,
     /// Resque's own switch pauses it, which Ruby's workers obey too.
+    #[cfg_attr(not(feature = "web"), allow(dead_code))]
     pub(crate) paused_for_all: bool,
     /// Its key is not a list, so nothing can be pushed to it.
     pub broken: bool,

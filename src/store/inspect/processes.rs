@@ -9,9 +9,9 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::Progress;
 use crate::json::Raw;
-use crate::sort;
 use crate::store::peer::Side;
 use crate::store::{Moves, Store};
+use crate::util::sort;
 
 /// With a job's id, the field of a worker's record that says when the job was cancelled.
 const CANCELLED: &str = "cancelled:";
@@ -73,6 +73,7 @@ impl fmt::Display for Runner {
 
 impl Process {
     /// Whether it is alive and takes jobs.
+    #[cfg(feature = "cli")]
     pub(crate) fn is_active(&self) -> bool {
         !(self.quiet || self.stopping || self.silent)
     }

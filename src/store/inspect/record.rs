@@ -271,6 +271,7 @@ impl Record {
     /// A line for `stdq push --file`: the payload with its queue and its error, `at` if it is yet
     /// to be due, and `stdq_id` if it has no jid. `None` for a payload that is no job.
     /// It has the real arguments, even if they are hidden.
+    #[cfg(feature = "cli")]
     pub(crate) fn to_pushable(&self) -> Option<Value> {
         let job = self.payload.as_ref()?;
         let mut line = job.edit();

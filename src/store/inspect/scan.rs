@@ -12,8 +12,8 @@ use super::job_key::{JobKey, KeyType};
 use super::{Flow, Place, Record};
 use crate::error::Result;
 use crate::redis::Reply;
-use crate::sort;
 use crate::store::Store;
+use crate::util::sort;
 
 /// Most scans want only the first few jobs, so chunks start small.
 pub(crate) const FIRST_CHUNK: usize = 4;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Page;
 use crate::admin::{Bucket, ClassTimes};
 use crate::error::Result;
-use crate::sort;
+use crate::util::sort;
 use crate::web::chart::{activity, meter};
 use crate::web::html::{Html, Link, html};
 use crate::web::parts::{Table, alarming, card, choice, class_name};

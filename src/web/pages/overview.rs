@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{Page, orders, queues, workers};
 use crate::admin::Stats;
 use crate::error::Result;
-use crate::sort;
+use crate::util::sort;
 use crate::web::chart::activity;
 use crate::web::html::{Html, Link, html};
 use crate::web::parts::{alarming, card, tile};

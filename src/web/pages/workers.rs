@@ -7,7 +7,7 @@ use super::{Page, jobs, queues};
 use crate::admin::coverage::unserved;
 use crate::admin::{Place, Process, QueueStatus};
 use crate::error::Result;
-use crate::sort;
+use crate::util::sort;
 use crate::web::chart::meter;
 use crate::web::html::{Html, Link, html};
 use crate::web::parts::{Table, card, choice, clipped, counted, note, some_of, tag};

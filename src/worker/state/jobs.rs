@@ -81,7 +81,7 @@ impl Jobs {
         self.give_threads_to_claims();
     }
 
-    #[cfg(any(test, feature = "process"))]
+    #[cfg(any(test, all(feature = "process", feature = "cli-work")))]
     pub(in crate::worker) fn offer_seats(
         &mut self,
         runner: u32,
@@ -92,7 +92,7 @@ impl Jobs {
         self.give_threads_to_claims();
     }
 
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(in crate::worker) fn fetch_for(&mut self, runner: u32) {
         self.seats.leader = Some(runner);
     }

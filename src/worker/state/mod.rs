@@ -17,7 +17,7 @@ mod throttle;
 pub(super) use demand::PREFETCH_TIMEOUT;
 pub(super) use jobs::Running;
 pub(super) use plan::{Arrival, SyncPlan, SyncedBy};
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", feature = "cli-work"))]
 pub(crate) use seats::Row;
 pub(super) use tallies::Counted;
 
@@ -29,8 +29,8 @@ use super::held_job::HeldJob;
 use crate::capabilities::Start;
 use crate::handler::Reason;
 use crate::job::Disposition;
-use crate::sort;
 use crate::store::{Ack, HeldId};
+use crate::util::sort;
 use acks::Acks;
 use buffers::SpareBuffers;
 use demand::Demand;

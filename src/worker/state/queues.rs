@@ -76,7 +76,7 @@ impl Queues {
     }
 
     /// False if all of them were known.
-    #[cfg(feature = "process")]
+    #[cfg(all(feature = "process", feature = "cli-work"))]
     pub(in crate::worker) fn add_named<'a>(
         &mut self,
         queues: impl Iterator<Item = &'a Queue>,

@@ -47,7 +47,7 @@ pub(in crate::worker) struct Seats {
 
 impl Seats {
     /// Replaces a process's rows. Its jobs keep the seats that they have.
-    #[cfg(any(test, feature = "process"))]
+    #[cfg(any(test, all(feature = "process", feature = "cli-work")))]
     pub(super) fn offer(&mut self, runner: u32, id: u32, rows: Vec<Row>) {
         match self.find(id) {
             Some(process) => process.rows = rows,
@@ -66,7 +66,7 @@ impl Seats {
     }
 
     /// Equal sections come to share one allocation, so that they compare at once.
-    #[cfg(any(test, feature = "process"))]
+    #[cfg(any(test, all(feature = "process", feature = "cli-work")))]
     fn list_sections(&mut self) {
         let leads = |process: &&mut Process| Some(process.runner) == self.leader;
         let rows = self.processes.iter_mut().filter(leads);
@@ -140,7 +140,8 @@ impl Seats {
 
     /// `None` if the worker fetches for its threads, whatever seats there are.
     pub(super) fn sections(&self) -> Option<&[Section]> {
-        let is_led = cfg!(any(test, feature = "process")) && self.leader.is_some();
+        let is_led = cfg!(any(test, all(feature = "process", feature = "cli-work")))
+            && self.leader.is_some();
         is_led.then_some(&self.sections)
     }
 

@@ -20,9 +20,13 @@ const MOST_LETTERS: usize = 200;
 pub(crate) struct First {
     pub place: Place,
     pub class: String,
+    #[cfg_attr(not(feature = "web"), allow(dead_code))]
     pub fingerprint: String,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub pushed_at: Option<SystemTime>,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub failures: u32,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub error: Option<String>,
     /// Its producer asked to hide its arguments.
     pub is_secret: bool,

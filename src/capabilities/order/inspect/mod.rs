@@ -5,7 +5,9 @@ mod rejoin;
 mod take_out;
 
 pub(crate) use firsts::First;
-pub(crate) use rejoin::{Rejoining, Returns, forget_place, note_kill};
+#[cfg(feature = "cli")]
+pub(crate) use rejoin::forget_place;
+pub(crate) use rejoin::{Rejoining, Returns, note_kill};
 
 use std::collections::HashSet;
 

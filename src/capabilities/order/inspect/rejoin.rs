@@ -10,11 +10,11 @@ use crate::capabilities::order::{FIELD, TURN, Turn};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Draft, Payload};
-use crate::sort;
 use crate::store::inspect::change::{MAX_MARKED, count_done, report};
 use crate::store::inspect::scan::CHUNK_BYTES;
 use crate::store::inspect::{Destination, Flow, Item, JobKey, Place, Plan, Planner, Record};
 use crate::store::{Moves, Store};
+use crate::util::sort;
 
 /// The member of a job's mark which says that an operator killed it.
 const KILLED: &str = "killed";

@@ -16,7 +16,7 @@ use crate::json::{self, Object, Value};
 use crate::process::runner::Runner;
 use crate::random;
 use crate::ruby::Connection;
-use crate::sync::lock;
+use crate::util::threads::lock;
 
 /// How long a new connection waits for Ruby to give the password, before it tries the last one.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(1);

@@ -7,6 +7,7 @@ pub(crate) fn ascending<T: Ord>(items: &mut [T]) {
     by(items, T::cmp);
 }
 
+#[cfg(any(test, feature = "admin"))]
 pub(crate) fn by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
     by(items, |a, b| key(a).cmp(&key(b)));
 }

@@ -11,7 +11,7 @@ const MAGIC_COMMENT: &[u8] = b"# frozen_string_literal:";
 macro_rules! stripped {
     ($code:expr, $comment:literal) => {{
         const CODE: &str = $code;
-        const STRIPPED: ([u8; CODE.len()], usize) = $crate::embed::strip(CODE, $comment);
+        const STRIPPED: ([u8; CODE.len()], usize) = $crate::util::embed::strip(CODE, $comment);
         // An array of its own, or the binary would hold the unused rest too.
         const BYTES: [u8; STRIPPED.1] = *STRIPPED.0.first_chunk().unwrap();
         const TEXT: &str = match str::from_utf8(&BYTES) {

@@ -1,5 +1,8 @@
 //! Resque's way of keeping jobs, and resque-scheduler's for those that are delayed.
 
+mod keys;
+mod steps;
+
 use std::time::Duration;
 
 use super::peer::{Peer, Side};
