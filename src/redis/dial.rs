@@ -3,15 +3,15 @@
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::url::Address;
 use super::{Connection, Socket};
 use crate::error::{Error, ErrorKind, Result, panic_message};
 use crate::sys;
-use crate::util::threads::spawn;
+use crate::util::threads::{lock, spawn, wait_for};
 
 pub(crate) trait Stream: Read + Write + Send {}
 
@@ -33,23 +33,27 @@ pub(super) fn open(
     timeout: Duration,
     connector: Option<Connector>,
 ) -> Result<Connection> {
-    let (sender, receiver) = mpsc::channel();
-    let address = address.clone();
+    let slot = Arc::new((Mutex::new(None), Condvar::new()));
+    let (its_slot, address) = (slot.clone(), address.clone());
     let work = move || {
-        // Nobody listens if it took too long.
-        let _ = sender.send(open_here(&address, timeout, connector));
+        let open = || open_here(&address, timeout, connector);
+        let opened = catch_unwind(AssertUnwindSafe(open)).unwrap_or_else(|panic| {
+            let message = panic_message(&*panic);
+            Err(unavailable(format!("the connector panicked: {message}")))
+        });
+        // Nobody looks if it took too long.
+        let (outcome, filled) = &*its_slot;
+        *lock(outcome) = Some(opened);
+        filled.notify_one();
     };
     let thread = spawn("connect", Box::new(work)).map_err(unavailable)?;
-    let received = receiver.recv_timeout(timeout);
-    if matches!(received, Err(RecvTimeoutError::Timeout)) {
+    let (outcome, filled) = &*slot;
+    let Some(opened) = wait_for(filled, lock(outcome), timeout, &Option::is_some).take() else {
         return Err(unavailable("timed out"));
-    }
+    };
     // Joined, so that a program can still fork after it has connected.
-    if let Err(panic) = thread.join() {
-        let message = panic_message(&*panic);
-        return Err(unavailable(format!("the connector panicked: {message}")));
-    }
-    received.map_err(unavailable)?
+    let _ = thread.join();
+    opened
 }
 
 fn open_here(

@@ -71,6 +71,7 @@ impl Admitter {
 impl Shared {
     /// `round` is from before the fetch that stopped. If another thread has admitted since, the next
     /// fetch will get further.
+    #[inline(never)]
     pub(super) fn admit(&self, connection: &mut Connection, queue: &str, round: u64) {
         let _turn = lock(&self.admitter.turn);
         if self.admitter.round() != round {

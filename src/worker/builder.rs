@@ -149,7 +149,7 @@ impl Worker {
     }
 
     /// The most short jobs to fetch ahead of time, up to the default of 1,000. A worker goes past
-    /// 512 only if Redis is far away.
+    /// 320 only if Redis is far away.
     pub fn prefetch(mut self, jobs: usize) -> Self {
         self.settings.prefetch = jobs;
         self

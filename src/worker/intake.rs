@@ -29,6 +29,7 @@ pub(super) struct Intake {
 }
 
 impl Shared {
+    #[inline(never)]
     pub(super) fn take_in(&self, fetched: Fetched, intake: &mut Intake) -> Arrival {
         let payload = match self.read(&fetched.id, fetched.payload) {
             Ok(payload) => payload,
@@ -71,6 +72,7 @@ impl Shared {
     }
 
     /// `None` if the job now waits in Redis.
+    #[inline(never)]
     pub(super) fn after_claim(&self, mut job: HeldJob, result: ClaimResult) -> Option<Arrival> {
         match result {
             ClaimResult::Granted => {

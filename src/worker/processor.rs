@@ -60,12 +60,11 @@ impl Processor {
             if job.is_some() {
                 return job;
             }
-            state.sleepers.processor_sleeps();
-            state = shared
-                .work
+            state.sleepers.processor_sleeps(self.index);
+            state = shared.work[self.index]
                 .wait(state)
                 .unwrap_or_else(PoisonError::into_inner);
-            state.sleepers.processor_woke();
+            state.sleepers.processor_woke(self.index);
             now = Instant::now();
         }
         None

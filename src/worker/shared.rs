@@ -40,8 +40,8 @@ pub(crate) struct Shared {
     pub(super) admitter: Admitter,
     pub(super) room: Room,
     state: Mutex<WorkerState>,
-    /// Idle processors wait on it, with the state.
-    pub(super) work: Condvar,
+    /// Each idle processor waits on its own, with the state.
+    pub(super) work: Vec<Condvar>,
     /// From the heartbeat to recovery.
     pub(super) pulse: Mutex<Option<Pulse>>,
     pub(super) wakeups: Wakeups,
@@ -90,7 +90,7 @@ impl Shared {
             admitter: Admitter::new(&registry),
             room: Room::default(),
             state: Mutex::new(state),
-            work: Condvar::new(),
+            work: Vec::from_iter((0..settings.concurrency).map(|_| Condvar::new())),
             pulse: Mutex::default(),
             reports: Reports::default(),
             ending: Mutex::default(),
@@ -152,11 +152,17 @@ impl Shared {
     /// supervisor if it would sleep past a timer.
     pub(super) fn call_for_help(&self, state: &mut WorkerState, now: Instant) {
         let has_job = state.jobs.can_start() && !state.demand.jobs_are_tiny();
-        if state.sleepers.can_wake_processor() && (has_job || self.should_sync(state)) {
+        if let Some(index) = state.sleepers.processor_to_wake()
+            && (has_job || self.should_sync(state))
+        {
             state.sleepers.waking_processor();
-            self.work.notify_one();
+            self.work[index].notify_one();
         }
         self.set_timer(state, now);
+    }
+
+    pub(super) fn wake_all_processors(&self) {
+        self.work.iter().for_each(Condvar::notify_one);
     }
 
     pub(super) fn set_timer(&self, state: &mut WorkerState, now: Instant) {
@@ -222,7 +228,7 @@ impl Shared {
             Mode::Stopping => "stopping",
         };
         self.log.info(format_args!("{news}"));
-        self.work.notify_all();
+        self.wake_all_processors();
         self.report(Report::Look);
         self.wakeups.wake_all();
     }

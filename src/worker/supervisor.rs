@@ -144,7 +144,7 @@ impl Supervisor {
             .first_start_by()
             .is_some_and(|time| time + TICK <= now + PREFETCH_TIMEOUT);
         if state.jobs.can_start() && (syncs || has_waited) {
-            shared.work.notify_all();
+            shared.wake_all_processors();
         }
         let mut timer = state.next_timer(now);
         if state.link.needs_reconcile() && state.jobs.first_start_by().is_none() {
@@ -159,7 +159,7 @@ impl Supervisor {
     fn start_processors(&mut self) -> Duration {
         let wanted = self.shared.state().processors_wanted();
         if wanted < mem::replace(&mut self.processors_wanted, wanted) {
-            self.shared.work.notify_all();
+            self.shared.wake_all_processors();
         }
         while let Some(place) = self.missing.iter().rposition(|&index| index < wanted) {
             let (shared, index) = (self.shared.clone(), self.missing[place]);

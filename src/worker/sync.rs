@@ -1,4 +1,7 @@
 //! The sync: one call that acks, claims and fetches for all of a worker's threads.
+//!
+//! Any processor may sync, and a page of stack that it has touched stays resident. So the steps with
+//! large frames are `#[inline(never)]`, and take turns on the stack instead of adding up.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -187,6 +190,7 @@ impl Shared {
 
     /// A job whose new place is unfit goes to the dead set. If that is unfit too, it stays held
     /// until the worker ends. The result is the acks that found Redis full.
+    #[inline(never)]
     fn keep_unrecorded(&self, acks: &mut Vec<Ack>, unrecorded: &[(usize, Unrecorded)]) -> Vec<Ack> {
         let mut waiting_for_room = Vec::new();
         if unrecorded.is_empty() {
@@ -218,6 +222,7 @@ impl Shared {
         waiting_for_room
     }
 
+    #[inline(never)]
     fn learn(&self, state: &mut WorkerState, plan: &SyncPlan, exchange: &Exchange, now: Instant) {
         for queue in state.learn(plan, &exchange.reply, exchange.round_trip, now) {
             let key = self.store().keys.queue(&queue);

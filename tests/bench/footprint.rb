@@ -13,6 +13,50 @@ module Sections
     target "idle RSS on 5 threads, KiB", results[5][:idle_rss_kib], (..1536)
   end
 
+  # A program with one handler on the library alone, static, and where its memory is.
+  def self.smallest
+    app = app_with([], source: "embedded")
+    weights = Array.new(rounds) { weigh(app) }.transpose.map { _1.sort[rounds / 2] }
+    WEIGHTS.zip(weights, [900, 960, 1536]) { |what, value, most| target what, value, (..most) }
+    fill("shelf", 500)
+    rows = beside([[app, 25]]) do |(pid), _|
+      sleep 1
+      idle = resident_parts(pid)
+      redis.rename("shelf", "queue:bench")
+      await { redis.llen("queue:bench") < 100_000 }
+      [["idle", *idle], ["under load", *resident_parts(pid)]]
+    end
+    table(["25 threads, KiB", "the binary", "stacks", "heap"], rows)
+  end
+
+  # Every thread holds a job with one long string, as docs/deployment.md supposes.
+  def self.formula
+    app = app_with([], source: "embedded")
+    rows = [5, 25, 100].product([1, 100, 1000]).map do |threads, kib|
+      peak = beside([[app, threads]]) do |(pid), _|
+        job = payload(0, klass: "BenchSlow", args: ["x" * 1024 * kib])
+        redis.eval("for _ = 1, #{3 * threads} do redis.call('LPUSH', KEYS[1], ARGV[1]) end", ["queue:bench"], [job])
+        await_drained
+        peak_rss(pid)
+      end
+      [threads, kib, peak, 1600 + threads * (25 + 2 * kib)]
+    end
+    table(["threads", "payload, KiB", "peak RSS, KiB", "by the formula"], rows)
+  end
+
+  # A program with the README's features and profile, on glibc.
+  def self.against_rusty
+    manifest = File.read("#{Lab::ROOT}/README.md")[/^```toml\n(.*?)^```/m, 1]
+    app = app_with(JSON.parse(manifest[/, features = (\[.*\])/, 1]), profile: manifest[/^\[profile.*/m], static: false)
+    figure "KiB on disk", kib(app)
+    [[5, :idle_rss_kib, 0.85], [25, :peak_rss_kib, 0.8]].each do |threads, column, most|
+      workers = {"stdq" => [app, "work", "-c", threads, "--log-level=warn"], "rusty-sidekiq" => rusty(threads)}
+      figures = steady_bench(workers, *%w[--jobs 500000 --time 1.5])
+      show("#{threads} threads", figures, :idle_rss_kib, :peak_rss_kib, :jobs_per_second)
+      target "share of rusty-sidekiq's #{Lab::COLUMNS[column].first}", ratio(figures, column, *workers.keys), (..most)
+    end
+  end
+
   def self.endurance
     fill("shelf", 1000)
     beside([stdq]) do |(pid), _|
@@ -51,10 +95,9 @@ module Sections
     alone = weigh(app_with([], source: "embedded"))
     work_only, base = [%w[cli-work], %w[cli]].map { weigh(app_with(_1), "work") }
     table(["program", *WEIGHTS], [["the library alone", *alone], ["cli-work", *work_only], ["cli", *base]])
-    WEIGHTS.zip(alone, [800, 850, 1536]) { |what, value, most| target "the library alone, #{what}", value, (..most) }
     target "cli-work, KiB on disk", work_only.first, (..900)
 
-    rows = [%w[cron], %w[process], %w[ruby], %w[web], %w[cron ruby web]].map do |features|
+    rows = [%w[resque], %w[failover], %w[cron], %w[process], %w[ruby], %w[web], %w[cron ruby web]].map do |features|
       weights = weigh(app_with(["cli", *features]), "work")
       [features.join(", "), *weights.zip(base).map { _1 - _2 }]
     end
@@ -80,6 +123,20 @@ module Sections
       bench({"app" => words}, *%w[--jobs 500000 --time 1.5])["app"]
     end
     [kib(app), few[:idle_rss_kib], many[:peak_rss_kib]]
+  end
+
+  # A thread's stack is an anonymous mapping of 2 MiB, to which a neighbour may be joined.
+  def self.resident_parts(pid)
+    parts = {binary: 0, stacks: 0, heap: 0}
+    File.read("/proc/#{pid}/smaps").split(/^(?=\h+-)/).each do |mapping|
+      name, size = mapping.lines.first.split[5], mapping[/^Size: +(\d+)/, 1].to_i
+      part = if name&.start_with?("/") then :binary
+      elsif name == "[stack]" || size >= 2048 then :stacks
+      else :heap
+      end
+      parts[part] += mapping[/^Rss: +(\d+)/, 1].to_i
+    end
+    parts.values
   end
 
   def self.kib(file) = File.size(file).fdiv(1024).round

@@ -66,9 +66,10 @@ module Lab
 
   def own_profile = File.read("#{ROOT}/Cargo.toml")[/^\[profile\.release\].*/m]
 
-  def app_with(features, source: "app", profile: own_profile)
+  def app_with(features, source: "app", profile: own_profile, static: true)
     stdq = %(stdq = { path = "#{ROOT}", default-features = false, features = #{features.to_json} })
-    build(MUSL_BUILD, crate("app", stdq, profile, source:), "#{MUSL_TARGET}/release/app")
+    folder = crate("app", stdq, profile, source:)
+    static ? build(MUSL_BUILD, folder, "#{MUSL_TARGET}/release/app") : build(GLIBC_BUILD, folder, "release/app")
   end
 
   # It is built for speed, whatever stdq's own profile says.

@@ -13,8 +13,9 @@ const MAX_FETCH: usize = 333;
 const FIRST_FETCH: usize = 2;
 /// The prefetch covers this many round trips.
 const ROUND_TRIPS_AHEAD: u64 = 8;
-/// With this many jobs ahead, a Redis that is close by never waits for the worker.
-const NEARBY_PREFETCH: usize = 512;
+/// With this many jobs ahead, a Redis that is close by seldom waits for the worker. Each costs about
+/// a KiB, and more of them gain little.
+const NEARBY_PREFETCH: usize = 320;
 /// Waking a thread takes longer than running a job that is shorter than this.
 const TINY_JOB: Duration = Duration::from_micros(10);
 
@@ -256,7 +257,7 @@ mod tests {
         let tiny = Duration::from_micros(1);
         assert_eq!(
             after(tiny, Duration::from_micros(100)).prefetch(ALL_BUSY),
-            512
+            320
         );
         let distant = after(tiny, Duration::from_millis(2));
         assert_eq!(distant.prefetch(ALL_BUSY), 1000);

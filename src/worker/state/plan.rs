@@ -119,6 +119,7 @@ impl WorkerState {
         (self.queues.offer_for(&section), Some(section))
     }
 
+    #[inline(never)]
     pub(in crate::worker) fn plan_sync(&mut self, by: SyncedBy, now: Instant) -> SyncPlan {
         self.requeue_stale_in_order(now);
         let mut buffers = self.buffers.take();
@@ -214,6 +215,7 @@ impl WorkerState {
 
     /// Takes back all that is left in a plan: acks still to be recorded, jobs whose claims got no
     /// answer, and arrivals.
+    #[inline(never)]
     pub(in crate::worker) fn end_sync(&mut self, mut plan: SyncPlan, now: Instant) {
         for ack in plan.buffers.acks.drain(..) {
             self.acks.add(ack, now);
