@@ -100,7 +100,7 @@ impl Admin {
 }
 
 impl Secrecy {
-    #[cfg(any(feature = "web", all(feature = "cli", feature = "cron")))]
+    #[cfg(all(feature = "cli", feature = "cron"))]
     pub(crate) fn args_of<'a>(&self, job: &'a Payload) -> crate::json::Raw<'a> {
         if self.covers(job) {
             return crate::json::Raw::trusted(Record::HIDDEN_ARGS);

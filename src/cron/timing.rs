@@ -4,6 +4,7 @@ use super::DAY;
 use super::expression::Recurrence;
 use super::fields::{Fields, LONGEST_WAIT_IN_DAYS};
 use super::zone::{MAX_OFFSET, Period, Zone};
+#[cfg(feature = "cli")]
 use crate::clock::Moment;
 
 /// No search goes further ahead than this, whatever the zone's file says.

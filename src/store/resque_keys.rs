@@ -3,6 +3,9 @@
 use super::{Keys, keys};
 
 keys! {
+    /// Resque's list of failures.
+    #[cfg(any(feature = "resque", all(feature = "cli", feature = "process")))]
+    failed() = shared "failed";
     /// Resque's hash of each worker's last heartbeat.
     worker_heartbeats() = shared "workers:heartbeat";
     /// Resque's record of the job that a worker is running.

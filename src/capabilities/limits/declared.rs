@@ -5,8 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::option::Scope;
-use super::rules::{OF_QUEUE, to_json};
-use super::{LimitList, QueueLimits};
+use super::rules::OF_QUEUE;
+#[cfg(feature = "cli")]
+use super::{LimitList, QueueLimits, rules::to_json};
 use crate::error::Result;
 use crate::json::{FromJson, Raw};
 use crate::store::Store;

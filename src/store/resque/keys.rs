@@ -3,8 +3,6 @@
 use crate::store::{Keys, keys};
 
 keys! {
-    /// Resque's list of failures.
-    failed() = shared "failed";
     /// Resque's switch that pauses every worker when it is `true`.
     pause_all() = shared "pause-all-workers";
     /// Resque's set of the identities of workers.
