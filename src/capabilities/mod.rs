@@ -51,7 +51,7 @@ pub(crate) trait Capability {
     }
 
     /// Adds guards that refuse a push before any of it is written.
-    fn check_push(&self, _moves: &mut Moves, _jobs: &[Entry]) {}
+    fn check_push(&self, _moves: &mut Moves, _jobs: &mut dyn Iterator<Item = &Entry>) {}
 
     /// `store/lua/add.lua` says what its steps can do to the jobs, which are numbered from 1.
     fn pushed(&self, _moves: &mut Moves, _jobs: &[Entry]) {}

@@ -17,6 +17,11 @@ pub(super) const CLASS: &str = batches::CLASS;
 
 /// The batch's id is the job's jid, so a second run finds the batch, and does nothing.
 pub(super) fn run(cx: &Context) -> JobResult {
+    let stored_jid = cx.payload.get("jid").map(Raw::as_word);
+    if stored_jid.is_none_or(|jid| jid.is_empty()) {
+        // The jid that it was given must be in Redis first, or a crash would make a second batch.
+        return Err(Failure::of_verdict(Verdict::Postpone(Duration::ZERO)));
+    }
     let pushed = cx.client().batch(cx.jid()).and_then(|found| match found {
         Some(_) => Ok(()),
         None => push(cx),

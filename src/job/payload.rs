@@ -230,10 +230,14 @@ impl Payload {
         self.marked && self.text.starts_with(r#"{"stdq_front":true,"#)
     }
 
-    /// Whether it has the mark of a capability.
+    /// The names of the capabilities' marks that it has.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = &'static str> {
+        let marks = capabilities::ALL.iter().filter_map(|each| each.field());
+        marks.filter(|mark| self.has(mark))
+    }
+
     pub(crate) fn has_a_mark(&self) -> bool {
-        let mut marks = capabilities::ALL.iter().filter_map(|each| each.field());
-        self.marked && marks.any(|mark| self.has(mark))
+        self.marked && self.marks().next().is_some()
     }
 
     /// A field of stdq's own that this version does not know, and so cannot obey.

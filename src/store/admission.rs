@@ -35,7 +35,7 @@ impl Picked {
     /// A part of it by which Redis can tell that it is still in its place. Redis hashes every byte
     /// that a script is given, so for a job that has a jid of the usual kind, that is all.
     fn witness<'a>(&'a self, decision: &'a Decision) -> &'a [u8] {
-        let Decision::Admit(entry) = decision else {
+        let Decision::Admit(entry, _) = decision else {
             return &self.bytes;
         };
         let jid = entry.payload.jid();
@@ -50,7 +50,8 @@ impl Picked {
 
 /// What a worker has decided on such a job.
 pub(crate) enum Decision {
-    Admit(Entry),
+    /// With the names of the marks that it had before, one after the other.
+    Admit(Entry, String),
     /// It needs nothing. This payload gets past the screen.
     Pass(String),
     /// This payload goes to the back of the queue, in the order of these times.
@@ -99,15 +100,17 @@ impl Store {
         jobs: &[(Picked, Decision)],
     ) -> Result<Admission> {
         let (mut rows, mut links, mut admitted) = (Packed::new(), Packed::new(), Vec::new());
+        let mut old_marks = Vec::new();
         for (row, (job, decision)) in (1..).zip(jobs) {
             let replacement = match decision {
                 Decision::Pass(payload) => payload,
                 _ => "",
             };
             rows.row(job.place, &[&job.witness(decision), &replacement]);
-            if let Decision::Admit(entry) = decision {
+            if let Decision::Admit(entry, marks) = decision {
                 admitted.push(entry.clone());
-                links.row(admitted.len(), &[]).row(row, &[]);
+                old_marks.push(marks);
+                links.row(row, &[marks]);
             }
         }
 
@@ -115,8 +118,15 @@ impl Store {
         moves.precondition();
         moves.bulk_step(&ADMISSION, &[&"begin_admission", &queue], &rows);
         moves.expect_places(&admitted);
+        let is_buried = |it: &Decision| matches!(it, Decision::Bury(_) | Decision::BuryAsItIs);
+        if jobs.iter().any(|(_, decision)| is_buried(decision)) {
+            moves.expect_sorted_set(&self.keys.dead());
+        }
         for capability in capabilities::ALL {
-            capability.check_push(&mut moves, &admitted);
+            // One that had the mark has passed this check when it was pushed.
+            let is_new = |marks: &str| !capability.field().is_some_and(|it| marks.contains(it));
+            let new = admitted.iter().zip(&old_marks).filter(|it| is_new(it.1));
+            capability.check_push(&mut moves, &mut new.map(|(job, _)| job));
         }
         let refusal = moves.answer(|reply| reply);
         moves.add_admitted(&admitted, &links).bury_refused(jobs);
@@ -124,12 +134,12 @@ impl Store {
         let duplicates = moves.duplicates_among(&admitted);
 
         let mut answers = moves.send(connection)?;
-        Ok(match answers.take(refusal) {
-            Ok(Reply::Nil) => Admission::Written(duplicates.originals(&mut answers)?),
-            Ok(Reply::Integer(2)) => Admission::Overtaken,
-            Ok(refusal) => Admission::Refused(why_refused(&refusal)),
-            Err(error) => Admission::Refused(error),
-        })
+        let outcome = answers.take(refusal).and_then(|refusal| match refusal {
+            Reply::Nil => duplicates.originals(&mut answers).map(Admission::Written),
+            Reply::Integer(2) => Ok(Admission::Overtaken),
+            refusal => Err(why_refused(&refusal)),
+        });
+        Ok(outcome.unwrap_or_else(Admission::Refused))
     }
 }
 
@@ -165,7 +175,7 @@ impl Moves<'_> {
             match decision {
                 Decision::Bury(dead) => self.place(Place::Dead, dead.text()).died_unrun(&job.bytes),
                 Decision::BuryAsItIs => self.bury(&job.bytes),
-                Decision::Admit(_) | Decision::Pass(_) | Decision::SendBack(..) => self,
+                Decision::Admit(..) | Decision::Pass(_) | Decision::SendBack(..) => self,
             };
         }
         self

@@ -52,6 +52,7 @@ pub(crate) use script::{Part, lua};
 pub(crate) use sidekiq::identity as sidekiq_identity;
 pub(crate) use sync::{JobClaim, SyncReply, SyncRequest};
 pub(crate) use tally::{Ending, Tally};
+pub(crate) use upgrade::UPGRADE;
 pub(crate) use upkeep::DeadLimits;
 pub(crate) use watch::Watch;
 

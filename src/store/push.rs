@@ -62,7 +62,7 @@ impl Store {
         let mut moves = self.adding_moves();
         moves.check_places(jobs);
         for capability in capabilities::ALL {
-            capability.check_push(&mut moves, jobs);
+            capability.check_push(&mut moves, &mut jobs.iter());
         }
         let pushing = moves.push(jobs);
         self.finish_push(&moves, pushing, replicas)

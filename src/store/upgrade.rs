@@ -8,7 +8,7 @@ use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::redis::Reply;
 
-static UPGRADE: Part = Part {
+pub(crate) static UPGRADE: Part = Part {
     needs: &[],
     source: lua!("lua/upgrade.lua"),
 };

@@ -106,7 +106,7 @@ impl Shared {
                 Admission::Overtaken => break,
                 // The jobs before the one that is to blame go on without it.
                 Admission::Refused(_) if jobs.len() > 1 => jobs.truncate(jobs.len() / 2),
-                Admission::Refused(cause) if matches!(jobs[0].1, Decision::Admit(_)) => {
+                Admission::Refused(cause) if matches!(jobs[0].1, Decision::Admit(..)) => {
                     jobs[0].1 = self.decide(&jobs[0].0, queue, Some(cause));
                 }
                 Admission::Refused(cause) => return Err(cause),
@@ -133,7 +133,7 @@ impl Shared {
         }
         let (job, now) = (job.identified(), self.store().clock.now());
         match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {
-            Ok(entry) => Decision::Admit(entry),
+            Ok(entry) => Decision::Admit(entry, job.marks().collect()),
             Err(cause) => job
                 .refused(queue, &cause, now)
                 .map_or(Decision::BuryAsItIs, Decision::Bury),
@@ -154,7 +154,7 @@ impl Shared {
         let mut originals = originals.into_iter();
         for (_, decision) in jobs {
             match decision {
-                Decision::Admit(job) => {
+                Decision::Admit(job, _) => {
                     if let Some(jid) = originals.next().flatten() {
                         say(
                             LogLevel::Info,

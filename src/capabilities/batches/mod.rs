@@ -44,8 +44,8 @@ impl Capability for Batches {
         Some(FIELD)
     }
 
-    fn check_push(&self, moves: &mut Moves, jobs: &[Entry]) {
-        let mut ids = Vec::from_iter(jobs.iter().filter_map(|job| job.payload.string(FIELD)));
+    fn check_push(&self, moves: &mut Moves, jobs: &mut dyn Iterator<Item = &Entry>) {
+        let mut ids = Vec::from_iter(jobs.filter_map(|job| job.payload.string(FIELD)));
         ids.dedup();
         for id in ids {
             let batch = moves.keys.batch(&id);

@@ -27,7 +27,13 @@ end
 -- The result is a batch whose producer has stopped, the number of its next chunk, and that chunk.
 function steps.read_abandoned_chunk()
   local id = call('ZRANGE', STAGING, '-inf', now_text(), 'BYSCORE', 'LIMIT', 0, 1)[1]
-  local number = id and call('HGET', STAGED .. id, 'next')
-  if number then return {id, number, call('HGET', STAGED .. id, number)} end
-  if id then call('ZREM', STAGING, id) end
+  if not id then return end
+  local number = call('HGET', STAGED .. id, 'next')
+  if not number then
+    call('ZREM', STAGING, id)
+    return
+  end
+  -- Should this chunk fail, other batches get their turn.
+  call('ZADD', STAGING, now() + 5, id)
+  return {id, number, call('HGET', STAGED .. id, number)}
 end

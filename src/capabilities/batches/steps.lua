@@ -122,7 +122,7 @@ function steps.join_batches(rows)
   local members, replaced = {}, {}
   for at = 1, #rows, 2 do
     local job, id = added[rows[at]], rows[at + 1]
-    local has_joined = had_mark(job, '"stdq_batch":')
+    local has_joined = had_mark(job, 'stdq_batch')
     if job.duplicate_of or job.is_replaceable then
       local set = job.original_has == 'failed' and ':failed'
       if job.original_has ~= 'ended' then stand_in(BATCH .. id, job.duplicate_of or job.jid, set) end

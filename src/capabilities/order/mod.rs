@@ -1,5 +1,5 @@
-//! Ordered jobs: only a key's first job is in a queue, and its end releases the next. `steps.lua` is
-//! the other half of each hook, and describes the keys.
+//! Ordered jobs: only a key's first job is in a queue, and its end releases the next. `join.lua` and
+//! `steps.lua` are the other halves of its hooks, and describe the keys.
 
 #[cfg(feature = "admin")]
 pub(crate) mod inspect;
@@ -20,7 +20,7 @@ use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Value;
-use crate::store::{ADD, JOBS, Moves, Packed, Part, keys, lua};
+use crate::store::{ADD, JOBS, Moves, Packed, Part, UPGRADE, keys, lua};
 
 /// Its `key`, and whether its death `stops` that.
 pub(crate) const FIELD: &str = "stdq_order";
@@ -31,6 +31,10 @@ pub(crate) const TURN: &str = "stdq_turn";
 static LUA: Part = Part {
     needs: &[&JOBS, &ADD],
     source: lua!("steps.lua"),
+};
+static JOIN: Part = Part {
+    needs: &[&LUA, &UPGRADE],
+    source: lua!("join.lua"),
 };
 
 keys! {
@@ -85,7 +89,7 @@ impl Capability for OrderedJobs {
                 rows.row(number, &[&&*order.key, &unstamped, &job.class()]);
             }
         }
-        moves.bulk_step(&LUA, &[&"join_orders"], &rows);
+        moves.bulk_step(&JOIN, &[&"join_orders"], &rows);
     }
 
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {

@@ -3,10 +3,14 @@
 local function debounce(job, lock, milliseconds, without_jid, latest)
   local owner, pending = parse_live_lock(lock, call('GET', lock))
   local earlier = latest[lock]
+  local pending_due = not earlier and pending and call('ZSCORE', SCHEDULE, pending)
   if earlier then
     owner, pending, earlier.is_placed = earlier.duplicate_of or earlier.jid, earlier.payload, true
-  elseif not (pending and call('ZSCORE', SCHEDULE, pending)) then
+  elseif not pending_due then
     owner = nil
+  elseif job.from and tonumber(pending_due) > (tonumber(job.due) or 0) then
+    -- It waited in its queue while a later job was pushed, whose arguments must not be lost.
+    return
   end
   if owner then
     local own_fields = ',"jid":' .. cjson.encode(owner) .. keep_of(owner, pending, without_jid, job)
@@ -25,6 +29,6 @@ function steps.debounce(rows)
   local latest = {}
   for at = 1, #rows, 4 do
     local job = added[rows[at]]
-    if not had_mark(job, '"stdq_unique":') then debounce(job, rows[at + 1], rows[at + 2], rows[at + 3], latest) end
+    if not had_mark(job, 'stdq_unique') then debounce(job, rows[at + 1], rows[at + 2], rows[at + 3], latest) end
   end
 end

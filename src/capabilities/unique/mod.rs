@@ -27,7 +27,7 @@ pub(crate) const FIELD: &str = "stdq_unique";
 
 static LUA: Part = Part {
     needs: &[&JOBS, &HORIZON],
-    source: lua!("steps.lua"),
+    source: lua!("traces.lua", "steps.lua"),
 };
 static DEBOUNCE: Part = Part {
     needs: &[&LUA, &results::LUA],
@@ -100,10 +100,7 @@ impl Capability for UniqueJobs {
         for (number, Started { id, job, .. }) in (1..).zip(jobs) {
             if let Some(lock) = Lock::of(job).filter(|lock| lock.until == Until::Started) {
                 let key = moves.keys.lock(&lock.name);
-                locks.row(
-                    number,
-                    &[&key, &job.jid(), &id.queue, &trace_for(job, moves.now)],
-                );
+                locks.row(number, &[&key, &job.jid(), &id.queue]);
             }
         }
         moves.bulk_step(&LUA, &[&"release_locks"], &locks);
@@ -122,10 +119,9 @@ impl Capability for UniqueJobs {
                 }
                 (Until::Ttl, _) => outlasting.row(ack.number, &[&key, &jid, &"failed"]),
                 (Until::Done, Fate::Succeeded | Fate::Died) => {
-                    let trace = trace_for(ack.job, moves.now);
-                    released.row(ack.number, &[&key, &jid, &ack.queue, &trace])
+                    released.row(ack.number, &[&key, &jid, &ack.queue])
                 }
-                _ => released.row(ack.number, &[&key, &jid, &"", &0]),
+                _ => released.row(ack.number, &[&key, &jid, &""]),
             };
         }
         moves.bulk_step(&LUA, &[&"release_locks"], &released);
@@ -147,14 +143,6 @@ impl Lock {
             until: mark.member("until").unwrap_or(Until::Done),
         })
     }
-}
-
-/// For how many seconds a job that has run leaves a trace, by which equal jobs that waited with it
-/// are known. They will be admitted after about as long as it waited itself.
-fn trace_for(job: &Payload, now: Moment) -> u64 {
-    let waited = job.own_time().map_or(Duration::ZERO, |time| now - time);
-    let span = waited.saturating_add(Duration::from_secs(600));
-    span.min(ttl_of(job).unwrap_or_default()).as_secs()
 }
 
 fn until_of(job: &Payload) -> Option<Until> {

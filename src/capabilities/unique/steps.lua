@@ -14,32 +14,15 @@ local function expire_lock(lock, job, milliseconds)
   expire_at(lock, (job.due == '' and now() or math.max(now(), job.due)) + milliseconds / 1000)
 end
 
--- A job that another client has pushed may be admitted only after its equal has ended. So a job that
--- leaves others in a counted queue leaves a trace, "<horizon>\n<queue>\n<jid>", and an equal job up to
--- that horizon was there with it.
-local TRACE, LOCK = OWN .. 'trace:', OWN .. 'unique:'
-
-local function trace_of(lock)
-  return TRACE .. lock:sub(#LOCK + 1)
-end
-
-local function earlier_equal(trace, job)
-  local horizon, queue, jid = trace:match('^(%d+)\n([^\n]*)\n(.*)')
-  if queue == job.queue and job.position <= tonumber(horizon) then return jid end
-end
-
 -- A job whose lock is taken becomes a duplicate. `original_has` says how the owner ended, if it has.
 --   rows   a lock, its ttl, and 1 if the job must not be dropped for a trace
 function steps.take_locks(rows)
   local locks, traces, new_owners, taken = column(rows, 3, 1), {}, {}, {}
-  if added[1].old_payload then tolerate(keep_counting, added[1].queue) end
-  if added[1].position then
-    for i, lock in ipairs(locks) do traces[i] = trace_of(lock) end
-    traces = get_all(traces, true)
-  end
+  if added[1].from then tolerate(keep_counting, added[1].from) end
+  if added[1].position then traces = tolerate(read_traces, added[1].from, locks) or {} end
   for i, value in ipairs(get_all(locks)) do
     local job, lock = added[rows[4 * i - 3]], locks[i]
-    if not had_mark(job, '"stdq_unique":') then
+    if not had_mark(job, 'stdq_unique') then
       local owner, rest = new_owners[lock], nil
       if not owner then owner, rest = parse_live_lock(lock, value) end
       if not owner and traces[i] and rows[4 * i] == '0' then owner = earlier_equal(traces[i], job) end
@@ -55,24 +38,22 @@ function steps.take_locks(rows)
 end
 
 -- Deletes the locks that their jobs still own.
---   rows   a lock, a jid, the job's queue, and for how many seconds it leaves a trace there
+--   rows   a lock, a jid, and the queue in which the job leaves a trace or ''
 function steps.release_locks(rows)
   local owned, count, traces = {}, 0, {}
-  for i, value in ipairs(get_all(column(rows, 4, 1), true)) do
-    local at = 5 * i - 4
+  for i, value in ipairs(get_all(column(rows, 3, 1), true)) do
+    local at = 4 * i - 3
     local lock, jid, queue = rows[at + 1], rows[at + 2], rows[at + 3]
     if is_in[rows[at]] and (value == jid or parse_lock(value) == jid) then
       owned[count + 1], count = lock, count + 1
-      local horizon = rows[at + 4] ~= '0' and horizon_of(queue)
-      if horizon then
-        local trace = trace_of(lock)
-        traces[#traces + 1], traces[#traces + 2] = trace, horizon .. '\n' .. queue .. '\n' .. jid
-        expire_at(trace, now() + rows[at + 4])
-      end
+      local words = traces[queue] or {}
+      traces[queue], words[#words + 1], words[#words + 2] = words, lock, jid
     end
   end
   delete_with_deadlines(owned)
-  set_all(traces)
+  for queue, words in pairs(traces) do
+    if queue ~= '' then tolerate(leave_traces, queue, words) end
+  end
 end
 
 --   rows   a lock, a jid, and "ended" or "failed"

@@ -15,7 +15,7 @@ use crate::cli::config::Node;
 use crate::cli::work;
 use crate::error::{Error, Result};
 use crate::handler::{Body, Handler, Handlers};
-use crate::job::{Args, JobResult, Options, Request};
+use crate::job::{Args, Format, JobResult, Options, Request};
 use crate::json::{Raw, ToJson, Value};
 use crate::store::Queue;
 use crate::store::bench::QUEUE;
@@ -75,9 +75,12 @@ pub(super) fn run(role: &str, call: Call, queues: &[String]) -> Result<()> {
 /// `way` is what the config file would say of how each job runs.
 fn work(mut call: Call, way: &str, queues: &[String]) -> Result<()> {
     let classes = [&[NOTHING, SLEEP, PING][..], &Load::ALL.map(Load::name)].concat();
-    // An ordered class has every fetch search for it, so a worker has that only if its load is asked for.
-    let asked = super::loads(&call)?;
-    let is_served = |load: &Load| *load != Load::AdmittedOrdered || asked.contains(load);
+    let (asked, format) = (super::loads(&call)?, call.client()?.format());
+    let is_served = |load: &Load| match load {
+        // An ordered class has every fetch search for it.
+        Load::AdmittedOrdered => asked.contains(load),
+        _ => format == Format::Sidekiq,
+    };
     let section = |class: &&str| match Load::named(class).filter(is_served).and_then(Load::option) {
         Some(option) => format!(r#""{class}":{{{way},{option}}}"#),
         None => format!(r#""{class}":{{{way}}}"#),

@@ -6,7 +6,7 @@ use super::{Request, members};
 use crate::capabilities::{self, Admission};
 use crate::clock::Moment;
 use crate::error::{Error, Result};
-use crate::job::{Draft, Entry, Options, Payload, field};
+use crate::job::{Draft, Entry, Options, Payload, check_queue_name, field};
 use crate::json::{Raw, Style};
 
 impl Payload {
@@ -23,10 +23,10 @@ impl Payload {
     /// Its text with what makes any fetch stop at it, for a worker that has fetched it unawares.
     pub(crate) fn for_admission(&self) -> String {
         let mut draft = self.edit();
-        if !self.has_settings {
-            draft.set_text(SETTINGS, "{}".into());
-        }
-        draft.remove(&[field::SCREENED]).finish()
+        // Written anew, since the screen would not know its name with an escape in it.
+        let settings = self.get(SETTINGS).map_or("{}", Raw::text);
+        draft.remove(&[field::SCREENED, SETTINGS]);
+        draft.set_text(SETTINGS, settings.into()).finish()
     }
 
     /// Its text with the ending that lets a fetch take it.
@@ -52,6 +52,11 @@ impl Payload {
         if self.jid().contains('\n') {
             return Err(Error::invalid("its jid has a line break"));
         }
+
+        // A push that defers its job may send it through another queue than its own.
+        let own_queue = self.has_a_mark().then(|| self.string("queue")).flatten();
+        let own_queue = own_queue.filter(|name| check_queue_name(name).is_ok());
+        let queue = own_queue.as_deref().unwrap_or(queue);
 
         let mut draft = self.edit();
         draft.remove(&[SETTINGS]);

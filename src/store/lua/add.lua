@@ -18,20 +18,18 @@ local function add_to_queue(queue, payloads)
   return true
 end
 
+-- To the millisecond and with no trailing zeros, as Ruby would write it back.
+local function enqueued_now()
+  return ',"enqueued_at":' .. now_text():sub(1, -4):match('^(.-%.%d%d-)0*$')
+end
+
 -- Enqueues jobs that a script has released, and that have no "enqueued_at" yet. If the queue is not
 -- a list they go to the schedule, and the scheduler deals with them.
 local function enqueue(queue, payloads)
-  -- To the millisecond and with no trailing zeros, as Ruby would write it back.
-  local ending, stamped = ',"enqueued_at":' .. now_text():sub(1, -4):match('^(.-%.%d%d-)0*$') .. '}', {}
+  local ending, stamped = enqueued_now() .. '}', {}
   for i, payload in ipairs(payloads) do stamped[i] = payload:sub(1, -2) .. ending end
   if tolerate(add_to_queue, queue, stamped) then return end
   for _, payload in ipairs(payloads) do call('ZADD', SCHEDULE, now_text(), payload) end
-end
-
--- Asking first leaves no denial in the server's log.
-local function is_allowed(...)
-  local is_known, answer = pcall(redis.acl_check_cmd, ...)
-  return not is_known or answer
 end
 
 -- The values of up to 1,000 keys. An ACL that was written for version 0.2 allows no MGET or MSET.
@@ -70,12 +68,13 @@ end
 -- The jobs that are being added, by number. A capability's step may set a job's
 --   duplicate_of   the jid of another job, which stands for it
 --   is_placed      if the job is not to be added to its queue or the schedule
+--   via            a queue that it is to go through first, to be admitted there
 -- and may leave functions in `once_placed`, for what must not be written unless the jobs are.
 local added, once_placed
 
--- Whether a job that is being admitted had the mark with this JSON name before, and so has been through that step.
+-- A job that is being admitted has `old_marks`. It has been through the steps of those already.
 local function had_mark(job, name)
-  return job.old_payload and job.old_payload:find(name, 1, true)
+  return job.old_marks and job.old_marks ~= '' and job.old_marks:find(name, 1, true)
 end
 
 --   rows   the queue, when the job is due or '', its jid, and its payload
@@ -89,8 +88,8 @@ end
 function steps.place_added()
   local queued, scheduled = {}, {}
   for _, job in ipairs(added) do
-    if job.due == '' and not job.is_placed then
-      append(queued, job.queue, job.payload)
+    if (job.via or job.due == '') and not job.is_placed then
+      append(queued, job.via or job.queue, job.payload)
     elseif not job.is_placed then
       scheduled[#scheduled + 1], scheduled[#scheduled + 2] = job.due, job.payload
     end

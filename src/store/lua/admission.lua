@@ -40,12 +40,12 @@ function steps.begin_admission(queue, rows)
   admitting = {queue = queue, list = list, front = front, rows = rows, passed = tolerate(count_passed, queue)}
 end
 
--- Gives each added job its `old_payload`, and its `position` if the queue is counted.
---   rows   a job's number among the added, and among those of `begin_admission`
+-- Gives each added job its `old_marks`, the queue that it is `from`, and its `position` if that is counted.
+--   rows   a job's number among those of `begin_admission`, and the names of the marks that it had
 function steps.link_admitted(rows)
-  for at = 1, #rows, 2 do
-    local job, row = added[rows[at]], 3 * rows[at + 1] - 2
-    job.row, job.old_payload = row, admitting.front[#admitting.front + 1 - admitting.rows[row]]
+  for number, job in ipairs(added) do
+    local row = 3 * rows[2 * number - 1] - 2
+    job.row, job.old_marks, job.from = row, rows[2 * number], admitting.queue
     job.position = admitting.passed and admitting.passed + admitting.rows[row]
   end
 end
@@ -53,7 +53,7 @@ end
 -- The added jobs that are to run now go back to their own places, and not to the end of the queue.
 function steps.keep_places()
   for _, job in ipairs(added) do
-    if job.due == '' and not job.is_placed then admitting.rows[job.row + 2], job.is_placed = job.payload, true end
+    if job.due == '' and job.queue == job.from and not job.is_placed then admitting.rows[job.row + 2], job.is_placed = job.payload, true end
   end
 end
 

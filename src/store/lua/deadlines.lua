@@ -31,7 +31,8 @@ end
 -- At most 1,000 keys.
 local function delete_with_deadlines(keys)
   if not keys[1] then return end
-  call('DEL', unpack(keys))
+  -- Redis frees a large key in the background if it is unlinked.
+  call(is_allowed('UNLINK', keys[1]) and 'UNLINK' or 'DEL', unpack(keys))
   call('ZREM', DEADLINES, unpack(keys))
 end
 

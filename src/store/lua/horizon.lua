@@ -26,17 +26,10 @@ local function count_passed(queue)
 end
 
 -- The position of the queue's last job, as text, if it has one that can be told again.
-local function set_horizon(queue)
-  local passed = count_passed(queue)
-  local digest = passed and digest_at(queue, 0)
+local function set_horizon(queue, passed)
+  local digest = digest_at(queue, 0)
   if not digest then return end
   local horizon = string.format('%d', passed + call('LLEN', NAMESPACE .. 'queue:' .. queue))
   call('HSET', BACKLOG .. queue, 'horizon', horizon, 'digest', digest)
   return horizon
-end
-
-local horizons = {}
-local function horizon_of(queue)
-  if horizons[queue] == nil then horizons[queue] = tolerate(set_horizon, queue) or false end
-  return horizons[queue]
 end

@@ -45,6 +45,12 @@ local function tolerate(work, ...)
   if #complaints < 8 then complaints[#complaints + 1] = describe(result) end
 end
 
+-- Whether the ACL allows a command. Asking first leaves no denial in the server's log.
+local function is_allowed(...)
+  local is_known, answer = pcall(redis.acl_check_cmd, ...)
+  return not is_known or answer
+end
+
 -- Applies a command to a list of any length. Lua's `unpack` fails at 8,000 values.
 local function call_over(command, key, words)
   for first = 1, #words, 1000 do call(command, key, unpack(words, first, math.min(first + 999, #words))) end

@@ -1,5 +1,6 @@
--- A worker of version 0.2 gives a batch's sets the batch's own TTL, and so deletes them if it has
--- none. While such a worker has a lease, new batches therefore get a TTL as well as a deadline.
+-- A worker of version 0.2 admits no job. It also gives a batch's sets the batch's own TTL, and so
+-- deletes them if it has none. While such a worker has a lease, a push therefore leaves nothing for
+-- admission, and new batches get a TTL as well as a deadline.
 -- Later workers tell themselves apart by being in this set.
 local CURRENT, LEASES = OWN .. 'leases:current', OWN .. 'leases'
 
@@ -11,8 +12,12 @@ function steps.show_as_current(identity)
   if not call('ZSCORE', LEASES, other) then call('SREM', CURRENT, other) end
 end
 
+local function older_workers_run()
+  return call('ZCARD', LEASES) > call('SCARD', CURRENT)
+end
+
 function steps.expire_for_older_workers(key, milliseconds)
-  if call('ZCARD', LEASES) > call('SCARD', CURRENT) then call('PEXPIRE', key, milliseconds) end
+  if older_workers_run() then call('PEXPIRE', key, milliseconds) end
 end
 
 -- Gives some keys their deadlines as TTLs, and returns how many.

@@ -1,7 +1,7 @@
 //! `Stdq::Batch`
 
 use stdq::json::Value;
-use stdq::{Unique, json};
+use stdq::{Batch, Request, Unique, json};
 
 use super::{HOUR, foreign, lpush};
 use crate::support::{PROBE, Probe, Redis};
@@ -76,4 +76,26 @@ fn a_wrong_one_dies_with_the_cause_and_pushes_nothing() {
             (0, 0)
         );
     }
+}
+
+#[test]
+fn one_without_a_jid_makes_one_batch() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let object = json!({"jobs": [job("1")], "on_success": job("success")});
+    lpush(&redis, [json!({"class": "Stdq::Batch", "args": [object]})]);
+    let worker = redis.worker(probe.handlers(&PROBE)).0.start().unwrap();
+    assert_eq!(probe.await_started(2), ["1", "success"]);
+    worker.stop().unwrap();
+    assert_eq!(redis.number(&["ZCARD", "stdq:batches"]), 1);
+}
+
+#[test]
+fn a_member_whose_batch_has_expired_is_still_admitted() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let member = Request::new("ProbeJob", "member".to_owned());
+    let pushed = redis.client().push_batch(Batch::new("old"), [member]);
+    pushed.unwrap();
+    redis.make_due("stdq:deadlines");
+    redis.drain(probe.handlers(&PROBE.keep(HOUR)));
+    assert_eq!(probe.started(), ["member"]);
 }

@@ -1,8 +1,10 @@
 //! A key's jobs run in the order in which they entered the queue.
 
+use std::time::Duration;
+
 use stdq::{Context, Handlers, Job, JobResult, Order, Request, json};
 
-use super::{foreign, lpush, now, probe_job};
+use super::{HOUR, OTHER, foreign, lpush, now, probe_job};
 use crate::support::{PROBE, Probe, Redis, wait_until};
 
 const EVENT: Job<(u32, u32)> = Job::new("Ledger::EventJob");
@@ -107,4 +109,56 @@ fn an_active_job_goes_by_its_inner_class_and_arguments() {
     probe.let_go();
     probe.await_started(3);
     worker.stop().unwrap();
+}
+
+#[test]
+fn a_later_push_does_not_pass_one_that_waits_behind_another_client_s_jobs() {
+    type Change = fn(Request) -> Request;
+    let changes: [Change; 3] = [
+        |job| job,
+        |job| job.queue("urgent"),
+        |job| job.delay(Duration::from_millis(1)),
+    ];
+    for change in changes {
+        let (redis, probe) = (Redis::start(), Probe::default());
+        let client = redis.client();
+        lpush(&redis, [probe_job("0")]);
+        client.push(IN_ORDER.with("1".into())).unwrap();
+        lpush(&redis, [foreign("OtherJob", "other", json!({}))]);
+        client.push(change(IN_ORDER.with("2".into()))).unwrap();
+        client.push(IN_ORDER.with("3".into())).unwrap();
+
+        let handlers = probe.handlers(&IN_ORDER).on(&OTHER, |_, _, _| Ok(()));
+        let worker = redis.worker(handlers).0.queue("urgent").queue("default");
+        let worker = worker.start().unwrap();
+        assert_eq!(probe.await_started(4), ["0", "1", "2", "3"]);
+        worker.stop().unwrap();
+        assert_eq!(redis.keys("stdq:orders:deferred"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_job_that_follows_through_another_queue_keeps_its_own_queue_and_its_delay() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    lpush(&redis, [probe_job("0")]);
+    let later = IN_ORDER.with("2".into()).queue("unserved").delay(HOUR);
+    let jobs = [IN_ORDER.with("1".into()), later];
+    redis.client().push_all(jobs).unwrap();
+    redis.drain(probe.handlers(&IN_ORDER));
+
+    assert_eq!(probe.started(), ["0", "1"]);
+    assert_eq!(redis.jobs("schedule")[0]["queue"], json!("unserved"));
+    let scheduled = redis.texts(&["ZRANGE", "schedule", "0", "0", "WITHSCORES"]);
+    assert!(scheduled[1].parse::<f64>().unwrap() > now() + 3000.0);
+}
+
+#[test]
+fn no_job_is_left_for_admission_while_a_worker_runs_that_would_not_admit_it() {
+    let redis = Redis::start();
+    redis.call(&["ZADD", "stdq:leases", "99999999999", "older"]);
+    lpush(&redis, [probe_job("0")]);
+    let jobs = ["1", "2"].map(|name| IN_ORDER.with(name.into()));
+    redis.client().push_all(jobs).unwrap();
+    assert_eq!(redis.number(&["LLEN", "queue:default"]), 2);
+    assert_eq!(redis.admin().stats().unwrap().ordered, 1);
 }

@@ -89,3 +89,31 @@ fn a_wrong_one_sends_its_job_to_the_dead_set_with_the_cause_and_holds_up_no_othe
         assert_eq!(&job["stdq"], settings);
     }
 }
+
+#[test]
+fn its_name_may_have_an_escape() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = r#"{"class":"ProbeJob","args":["a"],"std\u0071":{"in":"1h"}}"#;
+    redis.call(&["LPUSH", "queue:default", job]);
+    redis.drain(probe.handlers(&PROBE));
+    assert_eq!(
+        (redis.jobs("schedule").len(), probe.started().len()),
+        (1, 0)
+    );
+}
+
+#[test]
+fn nothing_is_written_while_a_wrong_one_cannot_be_buried() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.call(&["SET", "dead", "x"]);
+    let ordered = |name| with(name, json!({"ordered": {}}));
+    let wrong = with("wrong", json!({"in": "soon"}));
+    lpush(&redis, [ordered("a"), ordered("b"), wrong, ordered("c")]);
+    let (worker, log) = redis.worker(probe.handlers(&PROBE));
+    let worker = worker.start().unwrap();
+    log.await_text("cannot admit the jobs of default", 1);
+    redis.call(&["DEL", "dead"]);
+    assert_eq!(probe.await_started(3), ["a", "b", "c"]);
+    worker.stop().unwrap();
+    assert_eq!(redis.keys("stdq:order:*"), [""; 0]);
+}

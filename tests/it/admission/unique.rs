@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use stdq::{Batch, Job, Request, State, Unique, json};
+use stdq::{Batch, Handlers, Job, Request, State, Unique, json};
 
-use super::{HOUR, OTHER, foreign, lpush, probe_job};
+use super::{HOUR, OTHER, foreign, lpush, now, probe_job};
 use crate::support::{PATIENCE, PROBE, Probe, Redis, wait_until};
 
 const UNIQUE: Job<String> = PROBE.unique(Unique::until_done(HOUR));
@@ -86,7 +86,7 @@ fn one_that_arrives_after_its_equal_runs_whatever_was_done_to_the_queue_meanwhil
         let worker = worker.0.concurrency(1).prefetch(0).start().unwrap();
         probe.hold_only(&["held"]);
         probe.await_started(2);
-        wait_until("the trace", || redis.keys("stdq:trace:*").len() == 1);
+        wait_until("the trace", || redis.keys("stdq:traces:*").len() == 1);
 
         for command in meddling {
             redis.call(command);
@@ -147,4 +147,54 @@ fn a_burst_of_debounced_jobs_runs_once_with_the_last_arguments() {
         (1, &json!(["last", 7]))
     );
     assert_eq!(probe.started(), [""; 0]);
+}
+
+#[test]
+fn a_debounced_job_that_waited_in_its_queue_does_not_replace_a_later_one() {
+    const SAVE: Job<(String, u32)> = Job::new("SaveJob").unique(Unique::debounce(HOUR).by("1"));
+    let redis = Redis::start();
+    let old = json!({"args": ["old", 7], "enqueued_at": now() - 60.0});
+    lpush(&redis, [foreign("SaveJob", "", old)]);
+    redis.client().push(SAVE.with(("new".into(), 7))).unwrap();
+    redis.drain(Handlers::new(()).on(&SAVE, |_, _, _| Ok(())));
+    let scheduled = redis.jobs("schedule");
+    assert_eq!(scheduled.last().unwrap()["args"], json!(["new", 7]));
+}
+
+#[test]
+fn the_name_of_a_mark_among_the_arguments_is_no_mark() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = || foreign("ProbeJob", "a", json!({"extra": {"stdq_unique": 1}}));
+    lpush(&redis, [job(), job()]);
+    redis.drain(probe.handlers(&UNIQUE));
+    assert_eq!(probe.started(), ["a"]);
+}
+
+#[test]
+fn a_lock_of_the_wrong_type_kills_its_own_job_and_holds_up_no_other() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.client().push(UNIQUE.with("b".into())).unwrap();
+    let lock = redis.keys("stdq:unique:*").remove(0);
+    redis.call(&["DEL", "queue:default", &lock]);
+    redis.call(&["LPUSH", &lock, "x"]);
+    lpush(&redis, ["a", "b", "c"].map(probe_job));
+    redis.drain_with(probe.handlers(&UNIQUE), |worker| worker.concurrency(1));
+    assert_eq!(probe.started(), ["a", "c"]);
+    let cause = redis.jobs("dead")[0]["error_message"].to_string();
+    assert!(cause.contains("wrong kind of value"), "{cause}");
+}
+
+#[test]
+fn traces_go_once_their_queue_has_passed_them() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let worker = redis.worker(probe.handlers(&UNIQUE)).0.start().unwrap();
+    for round in 1..=5 {
+        let job = |number| probe_job(&format!("{round} {number}"));
+        lpush(&redis, (0..1000).map(job));
+        probe.await_started(round * 1000);
+    }
+    worker.stop().unwrap();
+    let hashes = redis.keys("stdq:traces:*");
+    let traces: i64 = hashes.iter().map(|it| redis.number(&["HLEN", it])).sum();
+    assert!(traces <= 2000, "{traces}");
 }

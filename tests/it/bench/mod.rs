@@ -81,7 +81,8 @@ fn runs_every_load_to_its_end_and_gives_its_share_of_the_plain_rate() {
     let loads = worker["loads"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(loads.iter().flat_map(|load| load["name"].as_str())).join(" "),
-        "expiring rate keyed concurrent unique batch due failing ordered follow-up kept"
+        "expiring rate keyed concurrent unique batch due failing ordered follow-up kept \
+         admitted-unique admitted-ordered admitted-kept shared"
     );
     for load in loads {
         assert_eq!(figure(load, "jobs"), 250, "{load}");

@@ -1,7 +1,7 @@
 //! Locks that last for their ttl, debounced jobs and paused limits, beside retries and crashes.
 
 use stdq::admin::{Action, Place};
-use stdq::{Failure, Handlers, Job, Limit, Unique};
+use stdq::{Batch, Failure, Handlers, Job, Limit, State, Unique};
 
 use super::{HOUR, act_on_all, crash_under_next_job, push};
 use crate::support::{PROBE, Probe, Redis};
@@ -124,4 +124,35 @@ fn a_pause_holds_back_the_job_that_waits_for_the_slot_of_the_one_that_paused() {
     assert_eq!(redis.waiting(), 2);
     worker.stop().unwrap();
     assert_eq!(probe.started().len(), 1);
+}
+
+#[test]
+fn a_batch_whose_member_duplicates_a_dead_job_does_not_succeed() {
+    let job = PROBE.unique(Unique::until_ttl(HOUR)).retries(0);
+    let (redis, probe) = (Redis::start(), Probe::default());
+    push(&redis, job.with("a!".into()));
+    redis.drain(probe.handlers(&job));
+
+    let batch = Batch::new("again")
+        .on_success(PROBE.with("success".into()))
+        .on_complete(PROBE.with("complete".into()));
+    let pushed = redis.client().push_batch(batch, [job.with("a!".into())]);
+    assert!(pushed.unwrap()[0].is_duplicate());
+    redis.drain(probe.handlers(&PROBE));
+    assert_eq!(probe.started(), ["a!", "complete"]);
+}
+
+#[test]
+fn a_status_follows_a_debounced_job_that_a_plain_push_has_replaced() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let client = redis.client();
+    let kept = client
+        .push(SAVE.with((1, "old".into())).keep(HOUR))
+        .unwrap();
+    push(&redis, SAVE.with((1, "new".into())));
+    redis.make_due("schedule");
+    redis.drain(saving(&probe));
+    assert_eq!(probe.started(), ["new"]);
+    let status = client.status(kept.jid().unwrap()).unwrap().unwrap();
+    assert_eq!(status.state, State::Succeeded);
 }

@@ -435,7 +435,7 @@ fn no_stray_key_remains(fleet: &Fleet) {
     const EXPIRING: [&str; 8] = [
         "stdq:admitter:",
         "stdq:backlog:",
-        "stdq:trace:",
+        "stdq:traces:",
         "j|",
         "h|",
         "stdq:times:",
