@@ -123,5 +123,6 @@ impl Worker {
 #[doc = include_str!("../docs/redis.md")]
 #[doc = include_str!("../docs/results.md")]
 #[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/security.md")]
 #[doc = include_str!("../README.md")]
 struct Manual;

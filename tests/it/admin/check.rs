@@ -118,7 +118,7 @@ fn jobs_that_nothing_would_run_are_named() {
 #[test]
 fn it_asks_for_exactly_the_commands_of_the_manuals_acl() {
     let redis = durable();
-    let manual = include_str!("../../../docs/reliability.md");
+    let manual = include_str!("../../../docs/security.md");
     let rules = manual.split("ACL SETUSER worker").nth(1).unwrap();
     let rules = rules.split("```").next().unwrap().replace(['\'', '\\'], "");
     let rules: Vec<_> = rules.split_whitespace().collect();

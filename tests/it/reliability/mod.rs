@@ -172,7 +172,7 @@ fn mock(folder: &Folder, answer: impl Into<Vec<u8>>) -> String {
 /// The text of the manual's code block that contains `mark`.
 fn from_the_manual(mark: &str) -> &'static str {
     let mut blocks = concat!(
-        include_str!("../../../docs/reliability.md"),
+        include_str!("../../../docs/security.md"),
         include_str!("../../../docs/redis.md")
     )
     .split("```")

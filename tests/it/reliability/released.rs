@@ -164,7 +164,7 @@ fn a_unique_job_that_one_version_pushed_is_a_duplicate_to_the_other() {
     }
 }
 
-/// The way back, as docs/audit.md gives it.
+/// The way back, as docs/checking.md gives it.
 #[test]
 #[ignore = "tests/released runs it"]
 fn the_release_runs_every_job_after_a_rollback() {

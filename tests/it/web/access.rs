@@ -27,8 +27,8 @@ fn the_manuals_acl_allows_every_command_and_page() {
     redis.call(
         &[
             ["ACL", "SETUSER", "operator"].map(String::from).into(),
-            rules_in(include_str!("../../../docs/reliability.md"), "worker"),
-            rules_in(include_str!("../../../docs/operating.md"), "operator"),
+            rules_in(include_str!("../../../docs/security.md"), "worker"),
+            rules_in(include_str!("../../../docs/security.md"), "operator"),
         ]
         .concat(),
     );
