@@ -290,6 +290,16 @@ fn every_system_path_and_environment_variable_is_listed() {
     }
 }
 
+/// Whether the page has a heading to which GitHub gives this anchor.
+fn has_anchor(page: &Path, anchor: &str) -> bool {
+    let text = fs::read_to_string(page).unwrap();
+    let mut headings = text.lines().filter(|line| line.starts_with('#'));
+    headings.any(|heading| {
+        let kept = heading.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+        kept.trim().to_lowercase().replace(' ', "-") == anchor
+    })
+}
+
 #[test]
 fn the_manual_has_every_flag_and_its_links_lead_somewhere() {
     let pages = [
@@ -299,16 +309,16 @@ fn the_manual_has_every_flag_and_its_links_lead_somewhere() {
     .concat();
     for page in &pages {
         let text = read(page);
-        for link in text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next())
-        {
-            let target = Path::new(env!("CARGO_MANIFEST_DIR"))
-                .join(page)
-                .with_file_name(link);
+        let links = text.split("](").skip(1);
+        let links = links.filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let mut target = Path::new(env!("CARGO_MANIFEST_DIR")).join(page);
+            if !file.is_empty() {
+                target.set_file_name(file);
+            }
             assert!(
-                link.is_empty() || link.contains("://") || target.exists(),
+                target.exists() && (anchor.is_empty() || has_anchor(&target, anchor)),
                 "{page} links to {link}"
             );
         }
