@@ -1,20 +1,26 @@
 //! Admission: a job that lacks the marks of its options passes once through the capabilities'
 //! `pushed` hooks, where it stands in its queue. `lua/admission.lua` is its other half.
 
+use std::time::Duration;
+
 use super::fetch::SCREEN;
-use super::push::{HORIZON, why_refused};
-use super::{Holder, Moves, Packed, Part, Store, keys, lua};
+use super::jobs::BACKLOG;
+use super::moves::Call;
+use super::push::{ADD, Duplicates, why_refused};
+use super::{Answer, Holder, Moves, Packed, Part, Store, keys, lua};
 use crate::capabilities;
-use crate::clock::Moment;
+use crate::clock::{Moment, milliseconds};
 use crate::error::{Error, Result};
 use crate::job::{Entry, Payload, Place};
 use crate::redis::{Connection, Reply, Word};
 
 /// How far into a queue one admission looks.
 const MAX_JOBS: usize = 512;
+/// How long other workers leave the jobs that one has read to that one.
+pub(crate) const ADMITTERS_TURN: Duration = Duration::from_millis(100);
 
 static ADMISSION: Part = Part {
-    needs: &[&SCREEN, &HORIZON],
+    needs: &[&SCREEN, &ADD, &BACKLOG],
     source: lua!("lua/admission.lua"),
 };
 
@@ -62,12 +68,24 @@ pub(crate) enum Decision {
 }
 
 pub(crate) enum Admission {
-    /// For each job that was admitted, the jid of the one that it duplicates, if any.
-    Written(Vec<Option<String>>),
+    Written {
+        /// For each job that was admitted, the jid of the one that it duplicates, if any.
+        originals: Vec<Option<String>>,
+        /// The jobs behind, in the places that they will have when a fetch next stops.
+        next: Vec<Picked>,
+    },
     /// The queue's front has changed since it was read, so nothing was written.
     Overtaken,
     /// Nothing was written, because of one of the jobs.
     Refused(Error),
+}
+
+/// Decisions that are ready to be carried out.
+pub(crate) struct Admitting {
+    call: Call,
+    refusal: Answer<Reply>,
+    duplicates: Duplicates,
+    next: Option<Answer<Option<Vec<Picked>>>>,
 }
 
 impl Store {
@@ -79,26 +97,19 @@ impl Store {
         queue: &str,
         screens: &[&str],
     ) -> Result<Option<Vec<Picked>>> {
-        let mut look = self.moves();
-        let head: [&dyn Word; 4] = [&"read_unadmitted", &queue, &holder.identity, &MAX_JOBS];
-        look.using(&ADMISSION).step_with_list(&head, screens);
-        let answer = look.answer(|reply| reply);
-        let found = look.send(connection)?.take(answer)?;
-        let picked = |(place, payload): (Reply, Reply)| Picked {
-            place: place.integer() as usize,
-            bytes: payload.into_bytes(),
-        };
-        Ok((found != Reply::Integer(0)).then(|| found.into_pairs().map(picked).collect()))
+        let mut look = self.moves_by(holder);
+        let found = look.read_unadmitted(queue, screens);
+        look.send(connection)?.take(found)
     }
 
-    /// Carries out all of the decisions or none.
-    pub(crate) fn admit(
+    /// With `screens`, the same call reads the next jobs.
+    pub(crate) fn prepare_admission(
         &self,
-        connection: &mut Connection,
         holder: &Holder,
         queue: &str,
         jobs: &[(Picked, Decision)],
-    ) -> Result<Admission> {
+        screens: Option<&[&str]>,
+    ) -> Admitting {
         let (mut rows, mut links, mut admitted) = (Packed::new(), Packed::new(), Vec::new());
         let mut old_marks = Vec::new();
         for (row, (job, decision)) in (1..).zip(jobs) {
@@ -131,19 +142,46 @@ impl Store {
         let refusal = moves.answer(|reply| reply);
         moves.add_admitted(&admitted, &links).bury_refused(jobs);
         moves.send_back(queue, jobs).step(&[&"end_admission"]);
-        let duplicates = moves.duplicates_among(&admitted);
+        Admitting {
+            refusal,
+            duplicates: moves.duplicates_among(&admitted),
+            next: screens.map(|screens| moves.read_unadmitted(queue, screens)),
+            call: moves.to_call(),
+        }
+    }
 
-        let mut answers = moves.send(connection)?;
-        let outcome = answers.take(refusal).and_then(|refusal| match refusal {
-            Reply::Nil => duplicates.originals(&mut answers).map(Admission::Written),
-            Reply::Integer(2) => Ok(Admission::Overtaken),
-            refusal => Err(why_refused(&refusal)),
-        });
-        Ok(outcome.unwrap_or_else(Admission::Refused))
+    /// Carries out all of the decisions or none.
+    pub(crate) fn admit(&self, connection: &mut Connection, it: Admitting) -> Result<Admission> {
+        let mut answers = self.send(connection, &it.call)?;
+        let originals = match answers.take(it.refusal) {
+            Ok(Reply::Nil) => it.duplicates.originals(&mut answers),
+            Ok(Reply::Integer(2)) => return Ok(Admission::Overtaken),
+            Ok(refusal) => Err(why_refused(&refusal)),
+            Err(error) => Err(error),
+        };
+        let next = it.next.and_then(|next| answers.take(next).ok().flatten());
+        let mut next = next.unwrap_or_default();
+        let fetched_first = next.first().map_or(0, |job| job.place - 1);
+        next.iter_mut().for_each(|job| job.place -= fetched_first);
+        let written = |originals| Admission::Written { originals, next };
+        Ok(originals.map_or_else(Admission::Refused, written))
     }
 }
 
 impl Moves<'_> {
+    fn read_unadmitted(&mut self, queue: &str, screens: &[&str]) -> Answer<Option<Vec<Picked>>> {
+        let (worker, turn) = (self.author, milliseconds(ADMITTERS_TURN));
+        let head: [&dyn Word; 5] = [&"read_unadmitted", &queue, &worker, &turn, &MAX_JOBS];
+        self.using(&ADMISSION).step_with_list(&head, screens);
+        self.answer(|found| {
+            let picked = |(place, payload): (Reply, Reply)| Picked {
+                place: place.integer() as usize,
+                bytes: payload.into_bytes(),
+            };
+            (found != Reply::Integer(0)).then(|| found.into_pairs().map(picked).collect())
+        })
+    }
+
     fn add_admitted(&mut self, jobs: &[Entry], links: &Packed) -> &mut Self {
         if !jobs.is_empty() {
             self.begin_adding(jobs)

@@ -35,7 +35,7 @@ mod upkeep;
 mod watch;
 
 pub(crate) use ack::{Ack, Unrecorded};
-pub(crate) use admission::{Admission, Decision, Picked};
+pub(crate) use admission::{ADMITTERS_TURN, Admission, Admitting, Decision, Picked};
 pub(crate) use fetch::{FETCH, Fetch, Fetched, Screen};
 pub(crate) use held::{HeldId, Holder, Queue};
 pub(crate) use jobs::{JOBS, pack_ids};

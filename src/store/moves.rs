@@ -6,7 +6,7 @@ use super::script::{Part, Parts};
 use super::{Holder, Keys, Packed, Store};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
-use crate::redis::{Command, Connection, Reply, Word};
+use crate::redis::{Command, Connection, Reply, Script, Word};
 
 /// Lua's `unpack` fails at 8,000 values. Pairs and triples both divide this.
 const MAX_WORDS: usize = 996;
@@ -16,11 +16,16 @@ pub(crate) struct Moves<'a> {
     store: &'a Store,
     pub keys: &'a Keys,
     pub now: Moment,
-    /// Who makes the moves, as Resque's failures record it.
-    #[cfg_attr(not(feature = "resque"), allow(dead_code))]
+    /// Who makes the moves.
     pub author: &'a str,
     parts: Parts,
     packed: Packed,
+}
+
+/// Moves that are ready to be sent.
+pub(super) struct Call {
+    script: &'static Script,
+    moves: Command,
 }
 
 /// The handle to one move's result.
@@ -56,6 +61,17 @@ impl Store {
             author: &holder.identity,
             ..self.moves()
         }
+    }
+
+    pub(super) fn send(&self, connection: &mut Connection, call: &Call) -> Result<Answers> {
+        let layout = self.keys.layout();
+        let reply = call.script.run(connection, &layout, &[&call.moves])?;
+        let mut results = reply.into_items();
+        for said in results.next().unwrap_or_default().into_texts() {
+            let complaint = format!("Redis said: {said}");
+            self.complain(Error::new(ErrorKind::Refused, complaint));
+        }
+        Ok(Answers(results.collect()))
     }
 }
 
@@ -169,18 +185,15 @@ impl Moves<'_> {
         }
     }
 
-    pub(crate) fn send(&self, connection: &mut Connection) -> Result<Answers> {
-        let script = self.parts.script();
-        let packed = Command::new(&[&self.packed.bytes()]);
-        let reply = script.run(connection, &self.keys.layout(), &[&packed])?;
-        let mut results = reply.into_items();
-        for said in results.next().unwrap_or_default().into_texts() {
-            self.store.complain(Error::new(
-                ErrorKind::Refused,
-                format!("Redis said: {said}"),
-            ));
+    pub(super) fn to_call(&self) -> Call {
+        Call {
+            script: self.parts.script(),
+            moves: Command::new(&[&self.packed.bytes()]),
         }
-        Ok(Answers(results.collect()))
+    }
+
+    pub(crate) fn send(&self, connection: &mut Connection) -> Result<Answers> {
+        self.store.send(connection, &self.to_call())
     }
 
     /// Sends them with a token.

@@ -1,11 +1,12 @@
 //! Applying a job's options when its client has not. The fetch stops at such a job, and the thread
-//! that synced then admits the jobs at the front of that queue.
+//! that synced then admits the jobs at the front of that queue. While admissions follow each other
+//! closely, each reads the jobs for the next, which is then prepared as Redis serves the fetches.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::capabilities;
@@ -14,7 +15,7 @@ use crate::handler::{ANY_CLASS, Registry};
 use crate::job::Payload;
 use crate::log::{LogLevel, Subject};
 use crate::redis::Connection;
-use crate::store::{Admission, Decision, Picked, Screen};
+use crate::store::{ADMITTERS_TURN, Admission, Admitting, Decision, Picked, Screen};
 use crate::util::threads::lock;
 
 /// A handler for `"*"` can meet any number of classes. Each screen costs Redis a search of each job.
@@ -25,9 +26,31 @@ const WHILE_ANOTHER_ADMITS: Duration = Duration::from_millis(2);
 pub(super) struct Admitter {
     screens: Mutex<Arc<[Screen]>>,
     /// Held while a thread admits.
-    turn: Mutex<()>,
+    turn: Mutex<Turn>,
     rounds: AtomicU64,
 }
+
+#[derive(Default)]
+struct Turn {
+    last_admission: Option<Instant>,
+    prepared: Option<Prepared>,
+}
+
+impl Turn {
+    fn is_busy(&self) -> bool {
+        self.last_admission
+            .is_some_and(|time| time.elapsed() < ADMITTERS_TURN)
+    }
+}
+
+struct Prepared {
+    queue: Arc<str>,
+    jobs: Vec<(Picked, Decision)>,
+    call: Admitting,
+}
+
+/// The jobs that are next to be admitted from a queue.
+pub(super) struct ReadAhead(Arc<str>, Vec<Picked>);
 
 impl Admitter {
     /// A class is screened only once one of its jobs has come without a mark, and only in that
@@ -72,38 +95,66 @@ impl Shared {
     /// `round` is from before the fetch that stopped. If another thread has admitted since, the next
     /// fetch will get further.
     #[inline(never)]
-    pub(super) fn admit(&self, connection: &mut Connection, queue: &str, round: u64) {
-        let _turn = lock(&self.admitter.turn);
+    pub(super) fn admit(
+        &self,
+        connection: &mut Connection,
+        queue: &Arc<str>,
+        round: u64,
+    ) -> Option<ReadAhead> {
+        let mut turn = lock(&self.admitter.turn);
         if self.admitter.round() != round {
-            return;
+            return None;
         }
-        if let Err(error) = self.admit_front(connection, queue) {
-            let error = error.within(&format_args!("cannot admit the jobs of {queue}"));
+        let next = self.admit_front(connection, queue, &mut turn);
+        if let Err(error) = &next {
+            let action = format_args!("cannot admit the jobs of {queue}");
+            let error = error.clone().within(&action);
             self.outage_log.report(&self.log, &error);
             thread::sleep(AFTER_AN_ERROR);
         }
         self.admitter.rounds.fetch_add(1, Relaxed);
+        let next = next.ok().filter(|jobs| !jobs.is_empty())?;
+        Some(ReadAhead(queue.clone(), next))
     }
 
-    fn admit_front(&self, connection: &mut Connection, queue: &str) -> Result<()> {
-        let (store, screens) = (self.store(), self.admitter.screens());
-        let screens = Screen::words_for(&screens, queue);
-        let Some(picked) = store.read_unadmitted(connection, &self.holder, queue, &screens)? else {
-            thread::sleep(WHILE_ANOTHER_ADMITS);
-            return Ok(());
-        };
-        let decide = |job: Picked| {
-            let decision = self.decide(&job, queue, None);
-            (job, decision)
-        };
-        let mut jobs = Vec::from_iter(picked.into_iter().map(decide));
-        while !jobs.is_empty() {
-            match store.admit(connection, &self.holder, queue, &jobs)? {
-                Admission::Written(originals) => {
-                    self.log_admission(&jobs, originals, queue);
-                    break;
+    #[inline(never)]
+    pub(super) fn prepare_to_admit(&self, ReadAhead(queue, picked): ReadAhead) {
+        let mut turn = lock(&self.admitter.turn);
+        turn.prepared = Some(self.prepare(queue.clone(), self.decide_all(picked, &queue), true));
+    }
+
+    /// The result is the jobs that were read ahead.
+    fn admit_front(
+        &self,
+        connection: &mut Connection,
+        queue: &Arc<str>,
+        turn: &mut Turn,
+    ) -> Result<Vec<Picked>> {
+        let (store, is_busy) = (self.store(), turn.is_busy());
+        let mut prepared = match turn.prepared.take() {
+            Some(prepared) if is_busy && prepared.queue == *queue => prepared,
+            _ => {
+                let screens = self.admitter.screens();
+                let screens = Screen::words_for(&screens, queue);
+                let found = store.read_unadmitted(connection, &self.holder, queue, &screens)?;
+                if found.is_none() {
+                    thread::sleep(WHILE_ANOTHER_ADMITS);
                 }
-                Admission::Overtaken => break,
+                let Some(picked) = found.filter(|jobs| !jobs.is_empty()) else {
+                    return Ok(Vec::new());
+                };
+                self.prepare(queue.clone(), self.decide_all(picked, queue), is_busy)
+            }
+        };
+        loop {
+            let mut jobs = prepared.jobs;
+            match store.admit(connection, prepared.call)? {
+                Admission::Written { originals, next } => {
+                    turn.last_admission = Some(Instant::now());
+                    self.log_admission(&jobs, originals, queue);
+                    return Ok(next);
+                }
+                Admission::Overtaken => return Ok(Vec::new()),
                 // The jobs before the one that is to blame go on without it.
                 Admission::Refused(_) if jobs.len() > 1 => jobs.truncate(jobs.len() / 2),
                 Admission::Refused(cause) if matches!(jobs[0].1, Decision::Admit(..)) => {
@@ -111,8 +162,24 @@ impl Shared {
                 }
                 Admission::Refused(cause) => return Err(cause),
             }
+            prepared = self.prepare(prepared.queue, jobs, false);
         }
-        Ok(())
+    }
+
+    fn prepare(&self, queue: Arc<str>, jobs: Vec<(Picked, Decision)>, reads_on: bool) -> Prepared {
+        let screens = self.admitter.screens();
+        let screens = reads_on.then(|| Screen::words_for(&screens, &queue));
+        let store = self.store();
+        let call = store.prepare_admission(&self.holder, &queue, &jobs, screens.as_deref());
+        Prepared { queue, jobs, call }
+    }
+
+    fn decide_all(&self, picked: Vec<Picked>, queue: &str) -> Vec<(Picked, Decision)> {
+        let decide = |job: Picked| {
+            let decision = self.decide(&job, queue, None);
+            (job, decision)
+        };
+        picked.into_iter().map(decide).collect()
     }
 
     fn decide(&self, picked: &Picked, queue: &str, refusal: Option<Error>) -> Decision {

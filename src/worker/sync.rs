@@ -6,6 +6,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use super::admission::ReadAhead;
 use super::intake::Intake;
 use super::shared::State;
 use super::state::{PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
@@ -64,7 +65,9 @@ impl Shared {
         state
             .demand
             .answered(plan.fetch.map_or(0, |fetch| fetch.wanted), fetched);
+        let mut read_ahead = None;
         if let Ok(exchange) = &mut outcome {
+            read_ahead = exchange.read_ahead.take();
             state.acks.put_aside(&mut exchange.waiting_for_room, now);
         }
         match outcome {
@@ -77,6 +80,12 @@ impl Shared {
         }
         state.end_sync(plan, now);
         state.link.sync_closed();
+        if let Some(jobs) = read_ahead {
+            self.call_for_help(&mut state, now);
+            drop(state);
+            self.prepare_to_admit(jobs);
+            state = self.state();
+        }
         state
     }
 
@@ -149,9 +158,8 @@ impl Shared {
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
         let mut reply = reply?;
         let round_trip = sent.elapsed();
-        if let Some(queue) = &reply.fetched.to_admit {
-            self.admit(connection, queue, round);
-        }
+        let to_admit = reply.fetched.to_admit.as_ref();
+        let read_ahead = to_admit.and_then(|queue| self.admit(connection, queue, round));
         drop(token);
 
         let arrivals = &mut plan.buffers.arrivals;
@@ -182,6 +190,7 @@ impl Shared {
         }
         Ok(Exchange {
             waiting_for_room,
+            read_ahead,
             reply,
             round_trip,
             fetched,
@@ -250,5 +259,6 @@ struct Exchange {
     reply: SyncReply,
     round_trip: Duration,
     fetched: usize,
+    read_ahead: Option<ReadAhead>,
     waiting_for_room: Vec<Ack>,
 }

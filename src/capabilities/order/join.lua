@@ -48,7 +48,7 @@ end
 
 local function note_admitted(deferral, job, key)
   if not had_mark(job, 'stdq_order') then
-    deferral.mixed[job.from] = true
+    deferral.mixed[added.from] = true
     return
   end
   local _, jid = last_deferred(deferral, key)
@@ -76,8 +76,8 @@ function steps.join_orders(rows)
     local job, key = added[rows[at]], rows[at + 1]
     first_of[key] = first_of[key] or call('HGET', FIRSTS, key)
     local is_first = first_of[key] == job.jid and had_mark(job, 'stdq_order')
-    if job.from then note_admitted(deferral, job, key) end
-    local via = not job.from and not job.duplicate_of and queue_to_defer_to(deferral, job, key, rows[at + 3])
+    if added.from then note_admitted(deferral, job, key) end
+    local via = not added.from and not job.duplicate_of and queue_to_defer_to(deferral, job, key, rows[at + 3])
     if job.duplicate_of then
       if is_first then once_placed[#once_placed + 1] = function() release_next(key, job.jid) end end
     elseif via then

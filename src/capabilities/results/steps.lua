@@ -30,7 +30,7 @@ function steps.open_statuses(rows)
   for at = 1, #rows, 3 do
     local job = added[rows[at]]
     if job.is_replaceable or not job.duplicate_of then tolerate(open_status, job, rows[at + 1], rows[at + 2]) end
-    if job.from and job.duplicate_of and job.duplicate_of ~= job.jid then tolerate(open_duplicate, job, rows[at + 2]) end
+    if added.from and job.duplicate_of and job.duplicate_of ~= job.jid then tolerate(open_duplicate, job, rows[at + 2]) end
   end
 end
 

@@ -8,7 +8,7 @@ local function debounce(job, lock, milliseconds, without_jid, latest)
     owner, pending, earlier.is_placed = earlier.duplicate_of or earlier.jid, earlier.payload, true
   elseif not pending_due then
     owner = nil
-  elseif job.from and tonumber(pending_due) > (tonumber(job.due) or 0) then
+  elseif added.from and tonumber(pending_due) > (tonumber(job.due) or 0) then
     -- It waited in its queue while a later job was pushed, whose arguments must not be lost.
     return
   end

@@ -18,14 +18,15 @@ end
 --   rows   a lock, its ttl, and 1 if the job must not be dropped for a trace
 function steps.take_locks(rows)
   local locks, traces, new_owners, taken = column(rows, 3, 1), {}, {}, {}
-  if added[1].from then tolerate(keep_counting, added[1].from) end
-  if added[1].position then traces = tolerate(read_traces, added[1].from, locks) or {} end
+  local passed = added.from and tolerate(count_passed, added.from)
+  if passed then traces = tolerate(read_traces, added.from, locks) or {} end
+  if added.from then tolerate(keep_counting, added.from) end
   for i, value in ipairs(get_all(locks)) do
     local job, lock = added[rows[4 * i - 3]], locks[i]
     if not had_mark(job, 'stdq_unique') then
       local owner, rest = new_owners[lock], nil
       if not owner then owner, rest = parse_live_lock(lock, value) end
-      if not owner and traces[i] and rows[4 * i] == '0' then owner = earlier_equal(traces[i], job) end
+      if not owner and traces[i] and rows[4 * i] == '0' then owner = earlier_equal(traces[i], passed + job.place) end
       if owner then
         job.duplicate_of, job.original_has, job.is_placed = owner, rest, true
       else

@@ -18,9 +18,9 @@ local function read_traces(queue, locks)
   return traces
 end
 
-local function earlier_equal(trace, job)
+local function earlier_equal(trace, position)
   local horizon, jid = trace:match('^(%d+)\n(.*)')
-  if job.position <= tonumber(horizon) then return jid end
+  if position <= tonumber(horizon) then return jid end
 end
 
 --   words   pairs of a lock and its owner's jid

@@ -81,7 +81,7 @@ end
 function steps.begin_adding(rows)
   added, once_placed = {}, {}
   for at = 1, #rows, 5 do
-    added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = rows[at + 4]}
+    added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = rows[at + 4], is_placed = false}
   end
 end
 

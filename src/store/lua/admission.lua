@@ -1,73 +1,90 @@
 -- Admission. A worker reads the jobs at a queue's front that the screen picks, decides on them, and
 -- writes them back in their places. No fetch gets past such a job meanwhile.
+--   list      the queue's key
+--   rows      as `begin_admission` got them
+--   front     the jobs up to the last of those, front last, if they were read
+--   written   how many jobs at the front need no admission now
+local admitting = {written = 0}
 
--- Reads a queue's front, which is its right end, as far as a script may.
-local function read_front(list, most)
-  local jobs = {}
+-- Reads from a queue's front, which is its right end, as far as a script may.
+local function read_front(list, from, most)
+  local jobs, read = {}, 0
   repeat
-    local skip = #jobs
-    local count = math.min(chunk_size(skip), most - skip)
-    local chunk = call('LRANGE', list, -skip - count, -skip - 1)
-    for i = #chunk, 1, -1 do jobs[#jobs + 1] = count_bytes(chunk[i]) end
-  until #chunk < count or #jobs == most or not has_bytes_left()
+    local count = math.min(chunk_size(read), most - read)
+    local chunk = call('LRANGE', list, -from - read - count, -from - read - 1)
+    for i = 1, #chunk do jobs[read + i] = count_bytes(chunk[#chunk + 1 - i]) end
+    read = read + #chunk
+  until #chunk < count or read == most or not has_bytes_left()
   return jobs
 end
 
--- The result is the place from the front and the payload of some picked jobs, or 0 while it is another
--- worker's turn. A turn only spares Redis the same work twice.
-function steps.read_unadmitted(queue, identity, most, screens)
+-- The result is the place and the payload of some picked jobs, or 0 while it is another worker's turn.
+-- A turn only spares Redis the same work twice. After an admission, it reads behind what that wrote.
+function steps.read_unadmitted(queue, identity, turn_milliseconds, most, screens)
   local turn = OWN .. 'admitter:' .. queue
   if (tolerate(call, 'GET', turn) or identity) ~= identity then return 0 end
-  local picked = {}
-  for place, payload in ipairs(read_front(NAMESPACE .. 'queue:' .. queue, tonumber(most))) do
-    if may_need_admission(payload, screens) then picked[#picked + 1], picked[#picked + 2] = place, payload end
+  local picked, size = {}, 0
+  for place, payload in ipairs(read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))) do
+    if may_need_admission(payload, screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
   end
-  if picked[1] then call('SET', turn, identity, 'PX', 200) end
+  if size > 0 then call('SET', turn, identity, 'PX', turn_milliseconds) end
   return picked
 end
-
-local admitting
 
 -- Goes on only if these jobs are still where they were read. Otherwise the result is 2.
 --   rows   a job's place, a text that tells it from any other, and what replaces it there or ''
 function steps.begin_admission(queue, rows)
   call('DEL', OWN .. 'admitter:' .. queue)
   local list, count = NAMESPACE .. 'queue:' .. queue, rows[#rows - 2]
-  local front = call('LRANGE', list, -count, -1)
+  -- A few jobs among many are cheaper to reach one by one.
+  local front = #rows > count / 2 and call('LRANGE', list, -count, -1)
   for at = 1, #rows, 3 do
-    if #front < count or not find(front[count + 1 - rows[at]], rows[at + 1], 1, true) then return 2 end
+    local payload = front and front[#front + 1 - rows[at]] or call('LINDEX', list, -rows[at])
+    if not (payload and find(payload, rows[at + 1], 1, true)) then return 2 end
   end
-  admitting = {queue = queue, list = list, front = front, rows = rows, passed = tolerate(count_passed, queue)}
+  admitting.queue, admitting.list, admitting.front, admitting.rows = queue, list, front, rows
 end
 
--- Gives each added job its `old_marks`, the queue that it is `from`, and its `position` if that is counted.
+-- Says which queue the added jobs are `from`, and gives each its `place` there and its `old_marks`.
 --   rows   a job's number among those of `begin_admission`, and the names of the marks that it had
 function steps.link_admitted(rows)
+  added.from = admitting.queue
   for number, job in ipairs(added) do
-    local row = 3 * rows[2 * number - 1] - 2
-    job.row, job.old_marks, job.from = row, rows[2 * number], admitting.queue
-    job.position = admitting.passed and admitting.passed + admitting.rows[row]
+    job.row, job.old_marks = 3 * rows[2 * number - 1] - 2, rows[2 * number]
+    job.place = admitting.rows[job.row]
   end
 end
 
 -- The added jobs that are to run now go back to their own places, and not to the end of the queue.
 function steps.keep_places()
+  local rows, queue, duplicates = admitting.rows, admitting.queue, 0
   for _, job in ipairs(added) do
-    if job.due == '' and job.queue == job.from and not job.is_placed then admitting.rows[job.row + 2], job.is_placed = job.payload, true end
-  end
-end
-
-function steps.end_admission()
-  local front, rows, kept, duplicates = admitting.front, admitting.rows, {}, 0
-  for at = 1, #rows, 3 do front[#front + 1 - rows[at]] = rows[at + 2] ~= '' and rows[at + 2] end
-  for _, payload in ipairs(front) do
-    if payload then kept[#kept + 1] = payload end
-  end
-  call('LTRIM', admitting.list, 0, -1 - #front)
-  call_over('RPUSH', admitting.list, kept)
-  if #kept < #front then count_departures(admitting.queue, #front - #kept) end
-  for _, job in ipairs(added or {}) do
+    if job.due == '' and job.queue == queue and not job.is_placed then rows[job.row + 2], job.is_placed = job.payload, true end
     if job.duplicate_of then duplicates = duplicates + 1 end
   end
   if duplicates > 0 then tolerate(call, 'INCRBY', OWN .. 'stat:duplicates', duplicates) end
+end
+
+local function replace_one_by_one(list, rows)
+  for at = 3, #rows, 3 do
+    if rows[at] == '' then return false end
+  end
+  if not is_allowed('LSET', list, '0', '') then return false end
+  for at = 1, #rows, 3 do call('LSET', list, -rows[at], rows[at + 2]) end
+  return true
+end
+
+function steps.end_admission()
+  local list, rows, count = admitting.list, admitting.rows, admitting.rows[#admitting.rows - 2]
+  admitting.written = count
+  if not admitting.front and replace_one_by_one(list, rows) then return end
+  local front, kept, size = admitting.front or call('LRANGE', list, -count, -1), {}, 0
+  for at = 1, #rows, 3 do front[count + 1 - rows[at]] = rows[at + 2] ~= '' and rows[at + 2] end
+  for i = 1, count do
+    if front[i] then kept[size + 1], size = front[i], size + 1 end
+  end
+  call('LTRIM', list, 0, -1 - count)
+  call_over('RPUSH', list, kept)
+  admitting.written = size
+  if size < count then count_departures(admitting.queue, count - size) end
 end
