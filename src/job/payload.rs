@@ -81,6 +81,9 @@ pub(crate) struct Payload {
     own_fields: u32,
     /// Where the last value before the first of those ends. They mostly come last.
     before_own_fields: u32,
+    /// The value of the last of them, which is mostly the only one.
+    last_own_field: Range<u32>,
+    has_unknown_field: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -98,12 +101,18 @@ pub(super) struct Outline {
     has_settings: bool,
     own_fields: u32,
     before_own_fields: usize,
+    last_own_field: Range<u32>,
+    has_unknown_field: bool,
 }
 
 impl Outline {
     pub(super) fn note(&mut self, name: &[u8], value: Range<usize>) {
-        self.own_fields |= field::bit(name);
-        if self.own_fields == 0 {
+        let bit = field::bit(name);
+        if bit != 0 {
+            self.own_fields |= bit;
+            self.last_own_field = value.start as u32..value.end as u32;
+            self.has_unknown_field |= !str::from_utf8(name).is_ok_and(is_known);
+        } else if self.own_fields == 0 {
             self.before_own_fields = value.end;
         }
         match name {
@@ -166,6 +175,8 @@ impl Payload {
             has_settings: outline.has_settings,
             own_fields: outline.own_fields,
             before_own_fields: outline.before_own_fields as u32,
+            last_own_field: outline.last_own_field,
+            has_unknown_field: outline.has_unknown_field,
             text,
         })
     }
@@ -213,12 +224,24 @@ impl Payload {
         let bit = field::bit(name.as_bytes());
         let found = if bit != 0 && self.own_fields & bit == 0 {
             None
+        } else if bit != 0 && self.last_own_field_is(name) {
+            let Range { start, end } = self.last_own_field;
+            Some(Raw::trusted(&self.text[start as usize..end as usize]))
         } else if bit != 0 && self.before_own_fields > 0 {
             Raw::member_after(&self.text, self.before_own_fields as usize, name)
         } else {
             self.raw().get(name)
         };
         found.filter(|raw| !matches!(raw.text().as_bytes(), b"null"))
+    }
+
+    /// False also if its name is not written in the usual way.
+    fn last_own_field_is(&self, name: &str) -> bool {
+        let before = &self.text.as_bytes()[..self.last_own_field.start as usize];
+        let [before @ .., b'"', b':'] = before else {
+            return false;
+        };
+        !self.has_unknown_field && before.ends_with(name.as_bytes())
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -242,19 +265,11 @@ impl Payload {
 
     /// A field of stdq's own that this version does not know, and so cannot obey.
     pub(crate) fn unknown_field(&self) -> Option<Cow<'_, str>> {
-        if !self.marked {
+        if !self.has_unknown_field {
             return None;
         }
-        let is_unknown = |name: &Cow<str>| {
-            name.starts_with("stdq_")
-                && !field::ALL.contains(&&**name)
-                && !capabilities::knows(name)
-        };
-        let members = match self.before_own_fields as usize {
-            0 => self.raw().members(),
-            offset => Raw::members_after(&self.text, offset),
-        };
-        members.map(|(name, _)| name.as_word()).find(is_unknown)
+        let mut names = self.raw().members().map(|(name, _)| name.as_word());
+        names.find(|name| name.starts_with("stdq_") && !is_known(name))
     }
 
     /// When its client pushed it, or it last entered its queue.
@@ -313,6 +328,10 @@ impl Payload {
         }
         draft
     }
+}
+
+fn is_known(own_field: &str) -> bool {
+    capabilities::knows(own_field) || field::ALL.contains(&own_field)
 }
 
 /// Some clients write a lone argument with no list around it.

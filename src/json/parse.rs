@@ -5,7 +5,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::raw::Members;
 use super::{Error, Number, Object, Raw, Value};
 
 const MAX_DEPTH: usize = 256;
@@ -45,18 +44,15 @@ pub(crate) fn scan_members(
 }
 
 impl Raw<'_> {
-    /// The members of the checked object `text` that come after the one whose value ends at `offset`.
-    pub(crate) fn members_after(text: &str, offset: usize) -> Members<'_> {
-        Members(Scanner {
+    /// Like `get` on the checked object `text`, for a member that is known to come after the one
+    /// whose value ends at `offset`.
+    pub(crate) fn member_after<'a>(text: &'a str, offset: usize, name: &str) -> Option<Raw<'a>> {
+        let mut scanner = Scanner {
             at: offset,
             depth: 1,
             ..Scanner::new(text)
-        })
-    }
-
-    /// Like `get`, for a member that is known to be among those.
-    pub(crate) fn member_after<'a>(text: &'a str, offset: usize, name: &str) -> Option<Raw<'a>> {
-        Self::members_after(text, offset).0.find(name).ok()?
+        };
+        scanner.find(name).ok()?
     }
 }
 

@@ -131,7 +131,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-pub(crate) struct Members<'a>(pub(super) Scanner<'a>);
+pub(crate) struct Members<'a>(Scanner<'a>);
 
 impl<'a> Iterator for Members<'a> {
     type Item = (Raw<'a>, Raw<'a>);

@@ -1,7 +1,7 @@
 //! Recording what became of held jobs.
 
 use super::jobs::{BACKLOG, JOBS, pack_ids};
-use super::{Answer, Answers, HeldId, Holder, Moves, Packed};
+use super::{Answer, Answers, Groups, HeldId, Holder, Moves};
 use crate::capabilities::limits::Slots;
 use crate::capabilities::{self, Acked, Fate};
 use crate::clock::Moment;
@@ -163,24 +163,17 @@ impl Moves<'_> {
                 });
             }
         }
-        let mut by_set = Vec::<(String, Packed)>::new();
+        let mut by_set = Groups::default();
         for (number, ack) in acks {
             if let Disposition::Moved(place, payload) = &ack.disposition
                 && let Some((set, score)) = self.sorted_place(*place)
             {
-                let known = by_set.iter().position(|(other, _)| *other == set);
-                let position = known.unwrap_or_else(|| {
-                    by_set.push((set, Packed::new()));
-                    by_set.len() - 1
-                });
-                by_set[position].1.row(*number, &[&score, payload]);
+                by_set.rows(&set).row(*number, &[&score, payload]);
             } else if ack.disposition.has_a_place() && !ack.goes_to_the_front() {
                 self.for_job(*number, &mut |moves| moves.place_one(held, ack));
             }
         }
-        for (set, rows) in &by_set {
-            self.bulk_step(&JOBS, &[&"add_jobs_to_set", set], rows);
-        }
+        self.grouped_steps(&JOBS, "add_jobs_to_set", &by_set);
         self
     }
 

@@ -41,7 +41,7 @@ pub(crate) use held::{HeldId, Holder, Queue};
 pub(crate) use jobs::{JOBS, pack_ids};
 pub(crate) use keys::{Keys, keys};
 pub(crate) use moves::{Answer, Answers, Moves};
-pub(crate) use packed::Packed;
+pub(crate) use packed::{Groups, Packed};
 #[cfg(feature = "cli-work")]
 pub(crate) use presence::version;
 pub(crate) use presence::{Beat, Busy, Profile, Pulse};

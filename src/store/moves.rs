@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::script::{Part, Parts};
-use super::{Holder, Keys, Packed, Store};
+use super::{Groups, Holder, Keys, Packed, Store};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::redis::{Command, Connection, Reply, Script, Word};
@@ -125,6 +125,13 @@ impl Moves<'_> {
             step.close_list();
         }
         self
+    }
+
+    /// Such a step for each group, with its word and its rows.
+    pub(crate) fn grouped_steps(&mut self, part: &'static Part, name: &str, groups: &Groups) {
+        for (word, rows) in &groups.0 {
+            self.bulk_step(part, &[&name, word], rows);
+        }
     }
 
     /// A step whose last argument is a list of texts, which may be empty.

@@ -66,7 +66,8 @@ impl Packed {
 
     /// Of the outermost list.
     pub(super) fn len(&self) -> usize {
-        self.length_at(self.open[0]) as usize
+        let length = self.bytes[self.open[0]..].first_chunk();
+        length.map_or(0, |bytes| u32::from_be_bytes(*bytes) as usize)
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -75,19 +76,15 @@ impl Packed {
 
     fn start_item(&mut self, kind: u8, number: usize) {
         self.count_item();
-        self.bytes.push(kind);
-        self.bytes.extend_from_slice(&(number as u32).to_be_bytes());
+        let [a, b, c, d] = (number as u32).to_be_bytes();
+        self.bytes.extend_from_slice(&[kind, a, b, c, d]);
     }
 
     fn count_item(&mut self) {
         let at = self.open[self.depth()];
-        let length = self.length_at(at) + 1;
-        self.bytes[at..at + 4].copy_from_slice(&length.to_be_bytes());
-    }
-
-    fn length_at(&self, at: usize) -> u32 {
-        let bytes = self.bytes[at..].first_chunk();
-        bytes.map_or(0, |bytes| u32::from_be_bytes(*bytes))
+        if let Some(length) = self.bytes[at..].first_chunk_mut() {
+            *length = (u32::from_be_bytes(*length) + 1).to_be_bytes();
+        }
     }
 }
 
@@ -97,5 +94,20 @@ impl Words for Packed {
         for part in parts {
             self.bytes.extend_from_slice(part);
         }
+    }
+}
+
+/// Rows, grouped by a word that they share, which then travels once for each group.
+#[derive(Default)]
+pub(crate) struct Groups(pub(super) Vec<(String, Packed)>);
+
+impl Groups {
+    pub(crate) fn rows(&mut self, word: &str) -> &mut Packed {
+        let known = self.0.iter().position(|(other, _)| other == word);
+        let position = known.unwrap_or_else(|| {
+            self.0.push((word.to_owned(), Packed::new()));
+            self.0.len() - 1
+        });
+        &mut self.0[position].1
     }
 }

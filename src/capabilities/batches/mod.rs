@@ -17,7 +17,7 @@ pub(crate) use option::Opening;
 use super::{Acked, Capability, Fate, unique};
 use crate::error::Result;
 use crate::job::Entry;
-use crate::store::{ADD, JOBS, Keys, Moves, Packed, Part, Store, keys, lua};
+use crate::store::{ADD, Groups, JOBS, Keys, Moves, Packed, Part, Store, keys, lua};
 
 /// The id of the batch that it is a member of.
 pub(crate) const FIELD: &str = "stdq_batch";
@@ -65,7 +65,7 @@ impl Capability for Batches {
 
     /// A unique job may stand in for duplicates, in batches that its payload does not name.
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
-        let (mut stand_ins, mut members) = (Packed::new(), Packed::new());
+        let (mut stand_ins, mut members) = (Groups::default(), Packed::new());
         for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
             let (jid, result) = (ack.job.jid(), ack.result().unwrap_or_default());
             let how = match ack.fate {
@@ -73,7 +73,7 @@ impl Capability for Batches {
                 _ => "badly",
             };
             if ack.job.has(unique::FIELD) {
-                stand_ins.row(ack.number, &[&jid, &how, &result]);
+                stand_ins.rows(how).row(ack.number, &[&jid, &result]);
             }
             // The batch that it has opened is now the member by that name.
             let has_opened = ack.fate == Fate::Succeeded && ack.job.class() == CLASS;
@@ -81,7 +81,7 @@ impl Capability for Batches {
                 members.row(ack.number, &[&&*id, &jid, &how, &result]);
             }
         }
-        moves.bulk_step(&LUA, &[&"end_stand_ins"], &stand_ins);
+        moves.grouped_steps(&LUA, "end_stand_ins", &stand_ins);
         moves.bulk_step(&LUA, &[&"end_members"], &members);
     }
 

@@ -48,7 +48,7 @@ local function call_back(batch, event, parent)
   local fields = {event, event .. ':queue', event .. ':jid'}
   local payload, queue, jid = unpack(call('HMGET', batch, unpack(fields)))
   if not payload then return end
-  enqueue(queue, {payload})
+  enqueue(queue, {payload:sub(1, -2)})
   call('HDEL', batch, unpack(fields, 1, 2))
   if parent then join(parent, {jid}) end
 end
@@ -103,13 +103,14 @@ function steps.end_members(rows)
 end
 
 -- Mostly no job is a stand-in, which a command or two can tell.
---   rows   a jid, "well" or "badly", and a result or ''
-function steps.end_stand_ins(rows)
+--   how    "well" or "badly"
+--   rows   a jid, and a result or ''
+function steps.end_stand_ins(how, rows)
   if call('EXISTS', BATCHES) == 0 then return end
   local sets = {}
-  for at = 2, #rows, 4 do sets[#sets + 1] = STANDS_IN .. rows[at] end
+  for at = 2, #rows, 3 do sets[#sets + 1] = STANDS_IN .. rows[at] end
   if call('EXISTS', unpack(sets)) == 0 then return end
-  each_job(rows, 3, function(jid, how, result)
+  each_job(rows, 2, function(jid, result)
     for _, batch in ipairs(call('SMEMBERS', STANDS_IN .. jid)) do member_ended(batch, jid, how, result) end
     if how == 'well' then delete_with_deadlines({STANDS_IN .. jid}) end
   end)

@@ -20,7 +20,7 @@ use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Value;
-use crate::store::{ADD, JOBS, Moves, Packed, Part, UPGRADE, keys, lua};
+use crate::store::{ADD, Groups, JOBS, Moves, Packed, Part, UPGRADE, keys, lua};
 
 /// Its `key`, and whether its death `stops` that.
 pub(crate) const FIELD: &str = "stdq_order";
@@ -93,7 +93,7 @@ impl Capability for OrderedJobs {
     }
 
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
-        let (mut ended, mut stopped) = (Packed::new(), Packed::new());
+        let (mut ended, mut stopped) = (Groups::default(), Packed::new());
         for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
             let Some(order) = Turn::of(ack.job) else {
                 continue;
@@ -101,15 +101,12 @@ impl Capability for OrderedJobs {
             let (key, jid) = (&*order.key, ack.job.jid());
             match ack.fate {
                 Fate::Died if order.stops_on_death => stopped.row(ack.number, &[&key, &jid]),
-                fate => {
-                    let may_be_stopped = u32::from(order.stops_on_death);
-                    // Any other has been written elsewhere by now, or is an operator's.
-                    let can_wait = u32::from(fate == Fate::Succeeded);
-                    ended.row(ack.number, &[&key, &jid, &may_be_stopped, &can_wait])
-                }
+                // Any other has been written elsewhere by now, or is an operator's.
+                Fate::Succeeded => ended.rows("can wait").row(ack.number, &[&key, &jid]),
+                _ => ended.rows("at once").row(ack.number, &[&key, &jid]),
             };
         }
-        moves.bulk_step(&LUA, &[&"advance_orders"], &ended);
+        moves.grouped_steps(&LUA, "advance_orders", &ended);
         moves.bulk_step(&LUA, &[&"stop_orders"], &stopped);
     }
 }

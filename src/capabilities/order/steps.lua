@@ -6,42 +6,49 @@ local FIRSTS, BEHIND, STOPPED = OWN .. 'orders', OWN .. 'order:', OWN .. 'orders
 
 -- Reads a key's next job, and notes in `released` where it goes.
 local function read_next(key, released)
-  local entry = call('LINDEX', BEHIND .. key, 0)
+  local list = BEHIND .. key
+  local entry = call('LINDEX', list, '0')
   if not entry then return table.insert(released.ended, key) end
-  local _, header_end, due, queue, jid = entry:find('^([^\n]*)\n([^\n]*)\n([^\n]*)\n')
-  local payload, firsts = count_bytes(entry:sub(header_end + 1)), released.firsts
-  if due ~= '' and tonumber(due) > now() then call('ZADD', SCHEDULE, due, payload) else append(released.queued, queue, payload) end
-  firsts[#firsts + 1], firsts[#firsts + 2] = key, jid
+  local _, header_end, due, queue, jid = count_bytes(entry):find('^([^\n]*)\n([^\n]*)\n([^\n]*)\n')
+  if due ~= '' and tonumber(due) > now() then
+    call('ZADD', SCHEDULE, due, entry:sub(header_end + 1))
+  else
+    append(released.queued, queue, entry:sub(header_end + 1, -2))
+  end
+  local count = released.count + 1
+  released.count, released.lists[count], released.firsts[2 * count - 1], released.firsts[2 * count] = count, list, key, jid
 end
 
 -- Releases each key's next job, if this one is its first.
---   rows   a key, a jid, 1 if the key may be stopped, and 1 if the job can be left for a later call
-function steps.advance_orders(rows)
-  local keys, has_advanced, released = {}, {}, {queued = {}, firsts = {}, ended = {}}
-  for at = 1, #rows, 5 do keys[#keys + 1] = rows[at + 1] end
-  for i, first in ipairs(call('HMGET', FIRSTS, unpack(keys))) do
-    local number, key, jid, may_be_stopped, can_wait = unpack(rows, 5 * i - 4, 5 * i)
-    if first == jid and is_in[number] and not has_advanced[key] then
-      if can_wait == '1' and not has_bytes_left() then
+--   urgency   "can wait" if the jobs can be left for a later call
+--   rows      a key and a jid
+function steps.advance_orders(urgency, rows)
+  local has_advanced, released = {}, {count = 0, queued = {}, firsts = {}, lists = {}, ended = {}}
+  local any_is_stopped = call('EXISTS', STOPPED) == 1
+  for i, first in ipairs(call('HMGET', FIRSTS, unpack(column(rows, 2, 1)))) do
+    local number, key = rows[3 * i - 2], rows[3 * i - 1]
+    if first == rows[3 * i] and is_in[number] and not has_advanced[key] then
+      if urgency == 'can wait' and not has_bytes_left() then
         leave(number, 1)
       else
         has_advanced[key] = true
         tolerate(read_next, key, released)
-        if may_be_stopped == '1' then tolerate(call, 'SREM', STOPPED, key) end
+        if any_is_stopped then tolerate(call, 'SREM', STOPPED, key) end
       end
     end
   end
   for queue, payloads in pairs(released.queued) do enqueue(queue, payloads) end
   call_over('HSET', FIRSTS, released.firsts)
   call_over('HDEL', FIRSTS, released.ended)
-  for i = 1, #released.firsts, 2 do call('LTRIM', BEHIND .. released.firsts[i], 1, -1) end
+  -- Redis prints a number that it is given, which is slow, so these are text.
+  for i = 1, released.count do redis.call('LTRIM', released.lists[i], '1', '-1') end
 end
 
 -- The same for one job, in the middle of other work on jobs.
 local function release_next(key, jid)
   local others = is_in
   is_in = {true}
-  steps.advance_orders({1, key, jid, '1', '0'})
+  steps.advance_orders('at once', {1, key, jid})
   is_in = others
 end
 

@@ -19,8 +19,8 @@ use super::{Acked, Admission, Capability, Fate, Start, Started, batches, results
 use crate::clock::{Moment, milliseconds};
 use crate::error::{Error, Result};
 use crate::job::{Entry, Options, Payload, Request};
-use crate::json::Object;
-use crate::store::{HORIZON, JOBS, Moves, Packed, Part, keys, lua};
+use crate::json::{FromJson, Object, Raw};
+use crate::store::{Groups, HORIZON, JOBS, Moves, Packed, Part, keys, lua};
 
 /// Its lock: the `key`, what it lasts `until`, and its `ttl` in milliseconds.
 pub(crate) const FIELD: &str = "stdq_unique";
@@ -96,18 +96,18 @@ impl Capability for UniqueJobs {
     }
 
     fn started(&self, moves: &mut Moves, _held: &str, jobs: &[Started]) {
-        let mut locks = Packed::new();
+        let mut by_queue = Groups::default();
         for (number, Started { id, job, .. }) in (1..).zip(jobs) {
             if let Some(lock) = Lock::of(job).filter(|lock| lock.until == Until::Started) {
                 let key = moves.keys.lock(&lock.name);
-                locks.row(number, &[&key, &job.jid(), &id.queue]);
+                by_queue.rows(&id.queue).row(number, &[&key, &job.jid()]);
             }
         }
-        moves.bulk_step(&LUA, &[&"release_locks"], &locks);
+        moves.grouped_steps(&LUA, "release_locks", &by_queue);
     }
 
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
-        let (mut released, mut outlasting) = (Packed::new(), Packed::new());
+        let (mut released, mut outlasting) = (Groups::default(), Packed::new());
         for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
             let Some(lock) = Lock::of(ack.job) else {
                 continue;
@@ -119,12 +119,12 @@ impl Capability for UniqueJobs {
                 }
                 (Until::Ttl, _) => outlasting.row(ack.number, &[&key, &jid, &"failed"]),
                 (Until::Done, Fate::Succeeded | Fate::Died) => {
-                    released.row(ack.number, &[&key, &jid, &ack.queue])
+                    released.rows(ack.queue).row(ack.number, &[&key, &jid])
                 }
-                _ => released.row(ack.number, &[&key, &jid, &""]),
+                _ => released.rows("").row(ack.number, &[&key, &jid]),
             };
         }
-        moves.bulk_step(&LUA, &[&"release_locks"], &released);
+        moves.grouped_steps(&LUA, "release_locks", &released);
         moves.bulk_step(&LUA, &[&"outlast_jobs"], &outlasting);
     }
 }
@@ -137,16 +137,21 @@ pub(crate) struct Lock {
 
 impl Lock {
     pub(crate) fn of(job: &Payload) -> Option<Self> {
-        let mark = job.get(FIELD)?;
         Some(Self {
-            name: [job.class(), ":", &mark.get("key")?.as_word()].concat(),
-            until: mark.member("until").unwrap_or(Until::Done),
+            name: [job.class(), ":", &member(job, "key")?.as_word()].concat(),
+            until: until_of(job).unwrap_or(Until::Done),
         })
     }
 }
 
 fn until_of(job: &Payload) -> Option<Until> {
-    job.get(FIELD)?.member("until").ok()
+    Until::from_json(member(job, "until")?).ok()
+}
+
+/// It stops at the first by that name, since stdq wrote the mark.
+fn member<'a>(job: &'a Payload, name: &str) -> Option<Raw<'a>> {
+    let mut members = job.get(FIELD)?.members();
+    Some(members.find(|(key, _)| key.as_word() == name)?.1)
 }
 
 /// How long after the job is due its lock lasts at most.

@@ -39,22 +39,20 @@ function steps.take_locks(rows)
 end
 
 -- Deletes the locks that their jobs still own.
---   rows   a lock, a jid, and the queue in which the job leaves a trace or ''
-function steps.release_locks(rows)
-  local owned, count, traces = {}, 0, {}
-  for i, value in ipairs(get_all(column(rows, 3, 1), true)) do
-    local at = 4 * i - 3
-    local lock, jid, queue = rows[at + 1], rows[at + 2], rows[at + 3]
-    if is_in[rows[at]] and (value == jid or parse_lock(value) == jid) then
-      owned[count + 1], count = lock, count + 1
-      local words = traces[queue] or {}
-      traces[queue], words[#words + 1], words[#words + 2] = words, lock, jid
+--   queue   that in which the jobs leave traces, or ''
+--   rows    a lock and a jid
+function steps.release_locks(queue, rows)
+  local locks, owned, jids, count = column(rows, 2, 1), {}, {}, 0
+  local values = get_all(locks, true)
+  for i = 1, #locks do
+    local jid = rows[3 * i]
+    if is_in[rows[3 * i - 2]] and (values[i] == jid or parse_lock(values[i]) == jid) then
+      count = count + 1
+      owned[count], jids[count] = locks[i], jid
     end
   end
   delete_with_deadlines(owned)
-  for queue, words in pairs(traces) do
-    if queue ~= '' then tolerate(leave_traces, queue, words) end
-  end
+  if queue ~= '' and count > 0 then tolerate(leave_traces, queue, owned, jids) end
 end
 
 --   rows   a lock, a jid, and "ended" or "failed"

@@ -23,8 +23,7 @@ local function earlier_equal(trace, position)
   if position <= tonumber(horizon) then return jid end
 end
 
---   words   pairs of a lock and its owner's jid
-local function leave_traces(queue, words)
+local function leave_traces(queue, locks, jids)
   local passed = count_passed(queue)
   if not passed then return end
   local newer, older_horizon = unpack(call('HMGET', BACKLOG .. queue, 'newer', 'older_horizon'))
@@ -36,7 +35,8 @@ local function leave_traces(queue, words)
     call('HSET', BACKLOG .. queue, 'newer', newer, 'older_horizon', horizon or string.format('%d', passed))
   end
   if not horizon then return end
-  for i = 2, #words, 2 do words[i] = horizon .. '\n' .. words[i] end
+  local words = {}
+  for i = 1, #locks do words[2 * i - 1], words[2 * i] = locks[i], horizon .. '\n' .. jids[i] end
   call_over('HSET', traces_of(queue, newer), words)
   expire_at(traces_of(queue, newer), now() + 86400)
 end

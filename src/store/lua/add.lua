@@ -10,7 +10,7 @@ end
 local function add_to_queue(queue, payloads)
   local back, front = {}, {}
   for i = 1, #payloads do
-    if is_for_the_front(payloads[i]) then table.insert(front, 1, payloads[i]) else back[#back + 1] = payloads[i] end
+    if is_for_the_front(payloads[i]) then table.insert(front, 1, payloads[i]) else back[i - #front] = payloads[i] end
   end
   tolerate(call, 'SADD', NAMESPACE .. 'queues', queue)
   call_over('LPUSH', NAMESPACE .. 'queue:' .. queue, back)
@@ -23,13 +23,13 @@ local function enqueued_now()
   return ',"enqueued_at":' .. now_text():sub(1, -4):match('^(.-%.%d%d-)0*$')
 end
 
--- Enqueues jobs that a script has released, and that have no "enqueued_at" yet. If the queue is not
--- a list they go to the schedule, and the scheduler deals with them.
-local function enqueue(queue, payloads)
+-- Enqueues jobs that a script has released. Each payload lacks its "enqueued_at" and its closing brace.
+-- If the queue is not a list they go to the schedule, and the scheduler deals with them.
+local function enqueue(queue, open_payloads)
   local ending, stamped = enqueued_now() .. '}', {}
-  for i, payload in ipairs(payloads) do stamped[i] = payload:sub(1, -2) .. ending end
+  for i = 1, #open_payloads do stamped[i] = open_payloads[i] .. ending end
   if tolerate(add_to_queue, queue, stamped) then return end
-  for _, payload in ipairs(payloads) do call('ZADD', SCHEDULE, now_text(), payload) end
+  for _, payload in ipairs(open_payloads) do call('ZADD', SCHEDULE, now_text(), payload .. '}') end
 end
 
 -- The values of up to 1,000 keys. An ACL that was written for version 0.2 allows no MGET or MSET.
@@ -55,8 +55,8 @@ end
 
 -- Of rows that have `width` words after their numbers, the word in this column.
 local function column(rows, width, index)
-  local words = {}
-  for i = 1, #rows / (width + 1) do words[i] = rows[(i - 1) * (width + 1) + 1 + index] end
+  local words, count = {}, 0
+  for at = 1 + index, #rows, width + 1 do words[count + 1], count = rows[at], count + 1 end
   return words
 end
 

@@ -314,8 +314,7 @@ impl Jobs {
     }
 
     fn next_granted(&self) -> Option<usize> {
-        let can_start = |job: &HeldJob| job.lacks_seat().is_none();
-        self.granted.iter().position(can_start)
+        first_that(&self.granted, |job| job.lacks_seat().is_none())
     }
 
     /// The first ready job that has a thread and a seat to go to.
@@ -323,20 +322,14 @@ impl Jobs {
         if self.free_threads() == 0 {
             return None;
         }
-        self.ready
-            .iter()
-            .position(|job| self.seats.has_room_for(job))
+        first_that(&self.ready, |job| self.seats.has_room_for(job))
     }
 
     /// After this, the next ready job needs no claim, and no granted job lacks a seat that is free.
     fn give_threads_to_claims(&mut self) {
         let can_be_seated =
             |seats: &Seats, job: &HeldJob| job.lacks_seat().is_some() && seats.has_room_for(job);
-        while let Some(index) = self
-            .granted
-            .iter()
-            .position(|job| can_be_seated(&self.seats, job))
-        {
+        while let Some(index) = first_that(&self.granted, |job| can_be_seated(&self.seats, job)) {
             self.seats.seat(&mut self.granted[index]);
             if self.granted[index].claim.is_some() {
                 self.to_claim.extend(self.granted.remove(index));
@@ -353,10 +346,22 @@ impl Jobs {
     }
 
     fn take_ready(&mut self, index: usize) -> Option<HeldJob> {
-        let job = self.ready.remove(index)?;
+        let job = match index {
+            0 => self.ready.pop_front()?,
+            _ => self.ready.remove(index)?,
+        };
         self.ready_bytes -= job.bytes();
         Some(job)
     }
+}
+
+/// It is asked several times for each job, and mostly the first will do, which spares an iterator.
+#[inline(always)]
+fn first_that(jobs: &VecDeque<HeldJob>, fits: impl Fn(&HeldJob) -> bool) -> Option<usize> {
+    if fits(jobs.front()?) {
+        return Some(0);
+    }
+    jobs.iter().position(fits)
 }
 
 #[cfg(test)]

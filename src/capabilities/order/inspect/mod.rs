@@ -201,7 +201,8 @@ impl Store {
 impl Moves<'_> {
     fn release_next(&mut self, key: &str, first: &str) -> &mut Self {
         let mut row = Packed::new();
-        row.row(1, &[&key, &first, &1, &0]);
-        self.find_one().bulk_step(&LUA, &[&"advance_orders"], &row)
+        row.row(1, &[&key, &first]);
+        self.find_one()
+            .bulk_step(&LUA, &[&"advance_orders", &"at once"], &row)
     }
 }
