@@ -10,7 +10,7 @@ pub(crate) static JOBS: Part = Part {
     source: lua!("lua/jobs.lua"),
 };
 
-pub(super) static BACKLOG: Part = Part {
+pub(crate) static BACKLOG: Part = Part {
     needs: &[],
     source: lua!("lua/backlog.lua"),
 };

@@ -38,14 +38,14 @@ pub(crate) use ack::{Ack, Unrecorded};
 pub(crate) use admission::{ADMITTERS_TURN, Admission, Admitting, Decision, Picked};
 pub(crate) use fetch::{FETCH, Fetch, Fetched, Screen};
 pub(crate) use held::{HeldId, Holder, Queue};
-pub(crate) use jobs::{JOBS, pack_ids};
+pub(crate) use jobs::{BACKLOG, JOBS, pack_ids};
 pub(crate) use keys::{Keys, keys};
 pub(crate) use moves::{Answer, Answers, Moves};
 pub(crate) use packed::{Groups, Packed};
 #[cfg(feature = "cli-work")]
 pub(crate) use presence::version;
 pub(crate) use presence::{Beat, Busy, Profile, Pulse};
-pub(crate) use push::{ADD, HORIZON};
+pub(crate) use push::ADD;
 pub(crate) use schedule::{DueRules, NextDue, Screened};
 pub(crate) use script::{Part, lua};
 #[cfg(feature = "ruby")]

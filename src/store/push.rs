@@ -1,6 +1,5 @@
 //! Adding jobs.
 
-use super::jobs::BACKLOG;
 use super::{Answer, Answers, Moves, Packed, Part, Store, lua, naming_key};
 use crate::capabilities::{self, Capability};
 use crate::error::{Error, ErrorKind, Result};
@@ -10,11 +9,6 @@ use crate::redis::{Command, Reply};
 pub(crate) static ADD: Part = Part {
     needs: &[],
     source: lua!("lua/add.lua"),
-};
-
-pub(crate) static HORIZON: Part = Part {
-    needs: &[&ADD, &BACKLOG],
-    source: lua!("lua/horizon.lua"),
 };
 
 /// The handle to what became of a push.

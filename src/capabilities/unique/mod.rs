@@ -1,5 +1,14 @@
 //! Unique jobs: a job takes a lock when it is pushed, and an equal job that finds the lock taken is
-//! dropped. `steps.lua` is the other half of each hook.
+//! dropped.
+//!
+//! 1. As a request becomes a payload, `mark` writes the lock's key into it.
+//! 2. `store/push.rs` adds the job in one move, to which `pushed` adds the step `take_locks`.
+//! 3. A worker fetches and runs it like any other job.
+//! 4. `store/ack.rs` lets go of it in one move, to which `acked` adds the step `release_locks`.
+//!
+//! `steps.lua` has those steps. A step gets a row for each job, which starts with the job's number.
+//! `debounce.lua` is for a lock whose job can be replaced. `horizon.lua` and `traces.lua` matter only
+//! once another client has pushed such a job, and a worker has had to admit it.
 
 #[cfg(feature = "admin")]
 mod inspect;
@@ -20,14 +29,14 @@ use crate::clock::{Moment, milliseconds};
 use crate::error::{Error, Result};
 use crate::job::{Entry, Options, Payload, Request};
 use crate::json::{FromJson, Object, Raw};
-use crate::store::{Groups, HORIZON, JOBS, Moves, Packed, Part, keys, lua};
+use crate::store::{ADD, BACKLOG, Groups, JOBS, Moves, Packed, Part, keys, lua};
 
 /// Its lock: the `key`, what it lasts `until`, and its `ttl` in milliseconds.
 pub(crate) const FIELD: &str = "stdq_unique";
 
 static LUA: Part = Part {
-    needs: &[&JOBS, &HORIZON],
-    source: lua!("traces.lua", "steps.lua"),
+    needs: &[&JOBS, &ADD, &BACKLOG],
+    source: lua!("horizon.lua", "traces.lua", "steps.lua"),
 };
 static DEBOUNCE: Part = Part {
     needs: &[&LUA, &results::LUA],

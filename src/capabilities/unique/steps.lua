@@ -1,3 +1,14 @@
+-- What these steps use of store/lua:
+--   added[number]           a job that is being added: its jid, and when it is `due` or ''
+--   added.from              the queue in which they wait, if they are being admitted and not pushed
+--   had_mark(job, name)     whether such a job took its lock when it was pushed
+--   once_placed             functions that run after the jobs were written, but for those that are `is_placed`
+--   is_in[number]           whether a job that is being acked is still held; `each_job` calls back for those
+--   column(rows, n, i)      the i-th word of each row, where a row is a number and n words
+--   get_all, set_all        MGET and MSET
+--   expire_at, has_expired  a key's deadline, which stands in for a TTL; `delete_with_deadlines` removes both
+--   tolerate(f, ...)        runs f, and only logs its error
+
 -- A lock is its owner's jid. After a newline may come "ended" or "failed", if the lock outlasts its
 -- job, or the job's payload, if a later push is to replace it.
 local function parse_lock(value)

@@ -1,6 +1,6 @@
 -- A job that another client has pushed may be admitted only after its equal has ended. So a job that
 -- leaves others in a counted queue leaves a *trace*, "<horizon>\n<jid>" under its lock's name, and an
--- equal job up to that horizon was there with it. store/lua/backlog.lua says what a horizon is.
+-- equal job up to that horizon was there with it.
 --
 -- A queue's traces are in two hashes that take turns. Once the queue has passed every horizon in the
 -- older one, that is emptied and takes the new traces. The queue's backlog says which is the `newer`,

@@ -1,9 +1,5 @@
--- Telling which of a queue's jobs were there at an earlier moment, with no clock. Each has a
--- *position*: how many have left the front since counting began, and its place from the front.
--- Only a queue from which a unique job was admitted is counted, in the hash stdq:backlog:<queue>:
---   passed    how many have left
---   horizon   the position of the job that was last at the latest such moment
---   digest    that job's, which shows whether anyone has moved jobs without counting them
+-- Counting the jobs that leave the front of a queue, for a capability that has asked for that by
+-- making the field "passed" in the queue's hash.
 local BACKLOG = OWN .. 'backlog:'
 
 local function count_departures(queue, jobs)

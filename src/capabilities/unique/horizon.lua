@@ -1,4 +1,9 @@
--- Reading and setting the horizon that backlog.lua describes.
+-- Telling which of a queue's jobs were there at an earlier moment, with no clock. Each has a
+-- *position*: how many have left the front since counting began, and its place from the front.
+-- Only a queue from which a unique job was admitted is counted, in the hash BACKLOG .. queue:
+--   passed    how many have left, which whoever takes jobs keeps up to date
+--   horizon   the position of the job that was last at the latest such moment
+--   digest    that job's, which shows whether anyone has moved jobs without counting them
 local function digest_at(queue, index)
   local payload = call('LINDEX', NAMESPACE .. 'queue:' .. queue, index)
   -- Jobs without a jid may be equal, and so prove nothing.
