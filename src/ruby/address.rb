@@ -5,8 +5,16 @@ module Stdq
   class Address
     VERIFY_NONE = 0
     TLS_SETTINGS = %i[ca_file ca_path cert key extra_chain_cert verify_mode].freeze
-    # The worker does these anyway.
-    USUAL_TLS = {verify_hostname: [true], min_version: [:TLS1_2, 0x303], ssl_version: [:TLSv1_2]}.freeze
+    # The worker's own TLS, which is 1.2 or 1.3 and checks the host's name, keeps to these.
+    # A version has a name and a number.
+    USUAL_TLS = {
+      verify_hostname: /\Atrue\z/,
+      min_version: /\A(TLS1|TLS1_1|TLS1_2|769|770|771)\z/,
+      max_version: /\A(TLS1_3|772)\z/,
+      ssl_version: /\A(TLS|SSLv23|TLSv1_2)(_client)?\z/
+    }.freeze
+    # They only say how Ruby keeps its sessions.
+    SESSION_SETTINGS = %i[timeout ssl_timeout session_cache_mode session_cache_size].freeze
     Unsupported = Class.new(StandardError)
 
     # "flags" are values for the worker's flags, and "pems" the contents of files for them.
@@ -52,7 +60,7 @@ module Stdq
 
       params = (@fields[:ssl_params] || {}).transform_keys(&:to_sym).compact
       params = params.except(:ca_file, :ca_path, :cert_store, :verify_hostname) if params[:verify_mode] == VERIFY_NONE
-      other, = params.except(*TLS_SETTINGS).find { |name, value| !USUAL_TLS[name]&.include?(value) }
+      other, = params.except(*TLS_SETTINGS, *SESSION_SETTINGS).find { |name, value| !USUAL_TLS[name]&.match?(value.to_s) }
       raise Unsupported, "ssl_params[:#{other}]" if other
 
       {

@@ -109,7 +109,8 @@ fn tls_takes_openssl_s_objects_and_a_ca_file_that_is_not_checked() {
     let own = format!(
         "ca_file: {crt:?}, cert: OpenSSL::X509::Certificate.new(File.read({crt:?})), key: OpenSSL::PKey.read(File.read({key:?}))"
     );
-    for more in ["", ", verify_mode: OpenSSL::SSL::VERIFY_NONE"] {
+    let usual = ", min_version: :TLS1, max_version: OpenSSL::SSL::TLS1_3_VERSION, timeout: 5";
+    for more in [usual, ", verify_mode: OpenSSL::SSL::VERIFY_NONE"] {
         let url = format!("(require 'openssl'; 'rediss://127.0.0.1:{port}')");
         run_with(&redis, &format!("url: {url}, ssl_params: {{{own}{more}}}")).success();
     }
