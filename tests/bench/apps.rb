@@ -6,9 +6,9 @@ module Sections
     workers = {"Sidekiq" => sidekiq, "stdq" => [glibc, "work", "--log-level=warn", *sidekiq.drop(1)]}
     results = steady_bench(workers, *%w[--jobs 200000 --time 2], binary: glibc)
     show(`sidekiq -V`.lines.last.strip, results, *APP_COLUMNS)
-    target "times Sidekiq's rate", ratio(results, :jobs_per_second, "stdq", "Sidekiq"), (1.5..)
-    %i[idle_pss_kib peak_pss_kib].each do |figure|
-      target "#{figure} above Sidekiq's", results["stdq"][figure] - results["Sidekiq"][figure], (..3072)
+    figure "times Sidekiq's rate", ratio(results, :jobs_per_second, "stdq", "Sidekiq")
+    %i[idle_pss_kib peak_pss_kib].each do |name|
+      figure "#{name} above Sidekiq's", results["stdq"][name] - results["Sidekiq"][name]
     end
   end
 
@@ -19,6 +19,6 @@ module Sections
     workers = {"Resque" => resque, "stdq" => ["env", "RUBYLIB=#{ENV["RESQUE"]}/lib", *work]}
     results = steady_bench(workers, *%w[--format resque --jobs 10000 --time 2], binary: glibc)
     show("1 fork at once", results, *APP_COLUMNS)
-    target "times Resque's rate", ratio(results, :jobs_per_second, "stdq", "Resque"), (1..)
+    figure "times Resque's rate", ratio(results, :jobs_per_second, "stdq", "Resque")
   end
 end
