@@ -65,8 +65,6 @@ crate::json_struct! {
         /// A gem that frees the lock of any job that it cannot find in Sidekiq's own keys.
         pub lock_reaper: Option<String>,
         pub has_startup_hooks: bool,
-        /// It has its own way to enqueue due jobs.
-        pub promotes: bool,
         pub has_client_middleware: bool,
     }
 }

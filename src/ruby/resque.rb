@@ -82,7 +82,6 @@ module Stdq
         classes: "{}",
         faults: faults,
         has_startup_hooks: Resque.before_first_fork.any?,
-        promotes: false,
         has_client_middleware: false
       }
     end

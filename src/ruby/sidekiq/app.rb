@@ -54,6 +54,7 @@ module Stdq
       Classes.load_those_with_options
       @has_startup_hooks = own_hooks?(:startup)
       Fetchers.check(config[:fetch_class] || config[:fetch])
+      refuse_an_enqueuer
     end
 
     # They are read once the app has loaded, and again once its start-up hooks have run.
@@ -74,7 +75,6 @@ module Stdq
         faults: faults,
         lock_reaper: lock_reaper,
         has_startup_hooks: @has_startup_hooks,
-        promotes: promotes?,
         has_client_middleware: config_with_middleware.client_middleware.entries.any?
       }
     end
@@ -88,7 +88,8 @@ module Stdq
 
     # The start-up hooks have run, and the launcher is about to.
     def launching(launcher)
-      launcher.poller.define_singleton_method(:start) {} unless promotes? && @options["scheduler"]
+      refuse_an_enqueuer
+      launcher.poller.define_singleton_method(:start) {}
       fetchers.each_value { |fetcher| Fetchers.check(fetcher) }
       capsules.each do |name, (threads, weights)|
         @desk.add_capsule(name, threads, weights, is_plain: Fetchers.plain?(fetchers[name]), is_only: capsules.one?)
@@ -158,9 +159,15 @@ module Stdq
       App.since?("7") ? config.capsules.transform_values(&:fetcher) : {"default" => config[:fetch]}
     end
 
-    # Whether the app has its own way to enqueue due jobs. If not, the worker does that.
-    def promotes?
-      !config[:scheduled_enq].nil? || !App.sidekiqs?(Sidekiq::Scheduled::Enq.instance_method(:enqueue_jobs))
+    # It would take a due job from its set before pushing it, and a crash between the two would lose the job.
+    def refuse_an_enqueuer
+      enqueuer = config[:scheduled_enq] || Sidekiq::Scheduled::Enq
+      method = Sidekiq::Scheduled::Enq.instance_method(:enqueue_jobs)
+      return if !@options["scheduler"] || (enqueuer == Sidekiq::Scheduled::Enq && App.sidekiqs?(method))
+
+      name = App.sidekiqs?(method) ? "the scheduled_enq #{enqueuer}" : "enqueue_jobs in #{method.source_location&.first}"
+      Stdq.refuse("#{name} moves due jobs by itself, which a crash could lose; remove it, since stdq enqueues them " \
+        "through client middleware, or give --no-scheduler and leave them to a Sidekiq process")
     end
 
     def own_hooks?(event)

@@ -197,30 +197,26 @@ fn the_process_in_sidekiq_s_api_has_the_app_s_identity_labels_memory_and_threads
 }
 
 #[test]
-fn an_app_s_own_way_to_enqueue_due_jobs_is_used() {
-    let app = "server {
-        class OwnEnq < Sidekiq::Scheduled::Enq
-          def enqueue_jobs(*) = File.exist?('go') ? super : File.write('looked', '')
-        end
-        settings[:scheduled_enq] = OwnEnq
-        Sidekiq::Scheduled::Poller.define_method(:initial_wait) {}
-        settings[:poll_interval_average] = 0.1
-    }";
-    under_both(|redis, start| {
-        set_up(
-            redis,
-            app,
-            "Note.perform_in(3600, 'due'); Note.perform_async('now')",
-        );
+fn an_app_s_own_way_to_enqueue_due_jobs_is_refused_unless_the_worker_enqueues_none() {
+    let replaced = "settings[:scheduled_enq] = OwnEnq = Class.new(Sidekiq::Scheduled::Enq)";
+    let patched = "Sidekiq::Scheduled::Enq.prepend(Module.new { def enqueue_jobs(*) = super })";
+    for (change, name) in [(replaced, "scheduled_enq OwnEnq"), (patched, "app.rb")] {
+        let redis = Redis::start();
+        let app = format!("server {{ require 'sidekiq/scheduled'; {change} }}");
+        let jobs = "Note.perform_in(3600, 'due'); Note.perform_async('now')";
+        set_up(&redis, &app, jobs);
         redis.make_due("schedule");
-        let worker = start(&[]);
-        await_events(redis, 1);
-        wait_until("a look", || redis.folder.path().join("looked").exists());
-        assert_eq!(redis.jobs("schedule").len(), 1);
-        redis.folder.write("go", "");
-        assert_eq!(await_events(redis, 2), ["now", "due"]);
+        for command in ["work", "check"] {
+            let finished = Finished::run(&mut for_app(&redis, command, &[]));
+            assert_eq!(finished.code, Some(1));
+            let refusal = format!("{name} moves due jobs by itself");
+            assert!(finished.err.contains(&refusal), "{finished:?}");
+        }
+        let worker = start(&redis, &["--no-scheduler"]);
+        assert_eq!(await_events(&redis, 1), ["now"]);
         stop(worker);
-    });
+        assert_eq!(redis.jobs("schedule").len(), 1);
+    }
 }
 
 #[test]

@@ -266,7 +266,6 @@ fn configure(call: &Call, app: &AppSettings, worker: &mut Settings) -> Result<()
         worker.log_format = LogFormat::Json;
     }
     worker.app_info = for_dashboards(app);
-    worker.scheduler &= !app.promotes;
     if let (None, Some(timeout)) = (call.text("timeout")?, span(app.timeout)) {
         worker.shutdown_timeout = timeout;
     }
