@@ -99,6 +99,7 @@ module Stdq
     # Nothing that a job starts may read the jobs or write answers.
     def take_descriptors
       require "socket"
+      require "io/wait" unless IO.method_defined?(:wait_readable)
       input = UNIXSocket.for_fd($stdin.dup.tap { |copy| copy.autoclose = false }.fileno)
       answers = UNIXSocket.for_fd(3)
       answers.close_on_exec = true
@@ -110,6 +111,8 @@ module Stdq
 
   # The lines from and to the worker.
   class Channel
+    CHUNK_SIZE = 65_536
+
     attr_reader :input, :answers
 
     def initialize(input, answers)
@@ -119,16 +122,36 @@ module Stdq
       @chunk = "".b
     end
 
-    # Waits for input, and returns its whole lines as hashes. It is nil once the input has ended.
-    def read
-      chunk = @input.readpartial(65_536, @chunk)
+    # The whole lines that have come, as hashes. It is nil once the input has ended.
+    def read(most = CHUNK_SIZE)
+      chunk = @input.read_nonblock(most, @chunk, exception: false) or return
+      return [] if chunk == :wait_readable
+
       @unread << chunk
       return [] unless chunk.include?("\n")
 
       *lines, @unread = @unread.split("\n", -1)
-      lines.map { |line| JSON.parse(line.force_encoding(Encoding::UTF_8)) }
-    rescue EOFError, Errno::ECONNRESET
+      lines.map { |line| parse(line.force_encoding(Encoding::UTF_8)) }
+    rescue Errno::ECONNRESET
       nil
+    end
+
+    # The same, but only if all that has come is jobs. Anything else is left for `read`.
+    def read_jobs
+      chunk = @input.recv_nonblock(CHUNK_SIZE, Socket::MSG_PEEK, @chunk, exception: false)
+      read(chunk.bytesize) if @unread.empty? && chunk.is_a?(String) && !chunk.empty? && !chunk.match?(/^\D/)
+    rescue Errno::ECONNRESET
+      nil
+    end
+
+    private
+
+    # Most jobs come with tabs between their fields, and all else as JSON.
+    def parse(line)
+      id, row, name, queue, payload = line.split("\t", 5)
+      return JSON.parse(line) unless payload
+
+      {"id" => id.to_i, "row" => row.to_i, "class" => name, "queue" => queue, "payload" => payload}
     end
   end
 end

@@ -35,6 +35,7 @@ const SIDEKIQ: &[&str] = sources!(
     "sidekiq/fetchers.rb",
     "sidekiq/hand.rb",
     "sidekiq/jobs.rb",
+    "sidekiq/outbox.rb",
     "sidekiq/patches.rb",
     "sidekiq/questions.rb"
 );

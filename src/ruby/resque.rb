@@ -96,6 +96,7 @@ module Stdq
       @worker.run_hook(:before_first_fork)
       Stdq.prepare_to_fork
       channel.answers.puts("started #{JSON.generate(settings)}")
+      channel.input.wait_readable
       lines = channel.read
       channel.answers.puts("seats [0,#{threads},[]]")
       while lines

@@ -1,10 +1,10 @@
 //! A job or a question that a process has been sent, until it is answered.
 
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use super::inbox::Inbox;
+use super::input::Input;
 use super::member::{Member, Stage};
 use super::pool::{Loss, Pool};
 
@@ -20,7 +20,7 @@ pub(super) struct Exchange<'a> {
     pub id: u64,
     pub pid: Option<u32>,
     pub inbox: Arc<Inbox>,
-    input: Option<Sender<String>>,
+    input: Option<Arc<Input>>,
 }
 
 impl<'a> Exchange<'a> {
@@ -38,9 +38,9 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub(super) fn send(&self, line: String) {
+    pub(super) fn send(&self, line: &str) {
         if let Some(input) = &self.input {
-            let _ = input.send(line);
+            input.send(line);
         }
     }
 

@@ -9,7 +9,7 @@ use super::pool::{Loss, Pool};
 use super::{Protocol, Reply};
 use crate::handler::{Context, Reason, Remark, Seat};
 use crate::job::{Failure, JobResult, Payload, Verdict};
-use crate::json::{Raw, ToJson};
+use crate::json::Raw;
 use crate::log::LogLevel;
 use crate::process::answer::BAD_ANSWER;
 use crate::process::limits::Limits;
@@ -44,7 +44,7 @@ pub(super) fn run(pool: &Pool, cx: &Context) -> JobResult {
     let Some((seat, exchange)) = cx.host.seat().and_then(begin) else {
         return Err(never_started(cx, Failure::of_verdict(Verdict::PutBack)));
     };
-    exchange.send(match pool.settings.protocol {
+    exchange.send(&match pool.settings.protocol {
         Protocol::Public => describe_in_full(cx, exchange.id),
         Protocol::Adapter { .. } => describe_for_an_adapter(cx, exchange.id, seat.row),
     });
@@ -112,21 +112,26 @@ fn describe_in_full(cx: &Context, id: u64) -> String {
     job.finish().replace(['\r', '\n'], " ") + "\n"
 }
 
-/// The line gets its room at once, since glibc would keep each outgrown buffer in this thread's cache.
+/// The fields go between tabs, which spares quoting and parsing the payload. A job that would be
+/// misread so goes as an object.
 fn describe_for_an_adapter(cx: &Context, id: u64, row: u32) -> String {
     const ROOM_FOR_THE_REST: usize = 256;
-    let payload = cx.payload.text();
-    let mut line = String::with_capacity(payload.len() + ROOM_FOR_THE_REST);
-    let _ = write!(line, "{{\"id\":{id},\"row\":{row}");
-    for (name, text) in [
-        ("class", cx.class()),
-        ("queue", cx.queue()),
-        ("payload", payload),
-    ] {
-        line.extend([",\"", name, "\":"]);
-        text.write_json(&mut line);
+    let (class, queue, payload) = (cx.class(), cx.queue(), cx.payload.text());
+    let has_control = |name: &str| name.bytes().any(|byte| byte < b' ');
+    if has_control(class) || has_control(queue) || payload.contains('\n') {
+        let job = crate::json!({
+            "id": id,
+            "row": row,
+            "class": class,
+            "queue": queue,
+            "payload": payload,
+        });
+        return format!("{job}\n");
     }
-    line + "}\n"
+    // The line gets its room at once, since glibc would keep each outgrown buffer in this thread's cache.
+    let mut line = String::with_capacity(payload.len() + ROOM_FOR_THE_REST);
+    let _ = writeln!(line, "{id}\t{row}\t{class}\t{queue}\t{payload}");
+    line
 }
 
 impl Run<'_> {
@@ -280,6 +285,6 @@ impl Run<'_> {
     fn tell(&self, word: &str) {
         let id = self.exchange.id;
         self.exchange
-            .send(format!("{{\"id\":{id},\"stop\":\"{word}\"}}\n"));
+            .send(&format!("{{\"id\":{id},\"stop\":\"{word}\"}}\n"));
     }
 }

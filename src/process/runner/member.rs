@@ -1,10 +1,10 @@
 //! What the pool knows of one process.
 
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use super::inbox::Inbox;
+use super::input::Input;
 use super::{Protocol, RunnerSettings};
 use crate::worker::Row;
 
@@ -15,7 +15,7 @@ pub(super) struct Member {
     pub stage: Stage,
     pub pid: Option<u32>,
     /// Taking it ends the process's input.
-    pub input: Option<Sender<String>>,
+    pub input: Option<Arc<Input>>,
     /// The jobs and questions that it has yet to answer, by id.
     pub exchanges: Vec<(u64, Arc<Inbox>)>,
     pub jobs_taken: u32,
@@ -42,12 +42,12 @@ pub(super) enum Stage {
 }
 
 impl Member {
-    pub(super) fn new(id: u32, input: Sender<String>, settings: &RunnerSettings) -> Self {
+    pub(super) fn new(id: u32, input: Input, settings: &RunnerSettings) -> Self {
         let mut member = Self {
             id,
             stage: Stage::Starting,
             pid: None,
-            input: Some(input),
+            input: Some(input.into()),
             exchanges: Vec::new(),
             jobs_taken: 0,
             last_active: Instant::now(),
@@ -69,16 +69,16 @@ impl Member {
     }
 
     /// If the process has gone, its jobs hear of that from its monitor.
-    pub(super) fn send(&self, line: String) {
+    pub(super) fn send(&self, line: &str) {
         if let Some(input) = &self.input {
-            let _ = input.send(line);
+            input.send(line);
         }
     }
 
     pub(super) fn quiet(&mut self) {
         match self.protocol {
             Protocol::Public => self.has_made_way = true,
-            Protocol::Adapter { .. } => self.send(QUIET.into()),
+            Protocol::Adapter { .. } => self.send(QUIET),
         }
     }
 

@@ -3,10 +3,11 @@
 //! A runner's processes (`pool`, `member`) offer the worker seats. A processor whose job has one
 //! sends the job and waits for the answer (`job`, `exchange`).
 //! Each process has a thread that starts it, passes its answers on and watches
-//! it (`monitor`, `pulse`), and another that writes its input in batches.
+//! it (`monitor`, `pulse`), and another for what its input has no room for (`input`).
 
 mod exchange;
 mod inbox;
+mod input;
 mod job;
 mod launcher;
 mod member;
@@ -58,8 +59,8 @@ pub(crate) struct RunnerSettings {
 pub(crate) enum Protocol {
     /// As the manual describes it.
     Public,
-    /// For stdq's own adapters. A job's line has only what they need, with the payload as a string,
-    /// and they exchange news of the whole process with the worker.
+    /// For stdq's own adapters. A job's line has only what they need, and they exchange
+    /// news of the whole process with the worker.
     #[cfg_attr(not(feature = "ruby"), allow(dead_code))]
     Adapter {
         logs_jobs: bool,
@@ -125,7 +126,7 @@ impl Runner {
     pub(crate) fn ask(&self, topic: &str, about: &Value, patience: Duration) -> Option<String> {
         let exchange = self.pool.begin_question(patience)?;
         let question = crate::json!({"id": exchange.id, "ask": topic, "about": about});
-        exchange.send(format!("{question}\n"));
+        exchange.send(&format!("{question}\n"));
         match exchange.inbox.receive(patience)? {
             Event::Answer(answer) => Some(answer),
             Event::Lost(_) => None,

@@ -1,13 +1,13 @@
 //! The life of one of a runner's processes, from its launch to its end.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::Receiver;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::exchange::Event;
+use super::input::Backlog;
 use super::member::{Member, Stage};
 use super::pool::{Departure, Loss, Pool};
 use super::pulse::Pulse;
@@ -29,6 +29,8 @@ const CRASH_TIMEOUT: Duration = Duration::from_secs(1);
 const SILENCE_OF_A_HANG: Duration = Duration::from_secs(1);
 /// An answer can hold a whole payload and its error.
 const MAX_LINE: usize = 2 * MAX_PAYLOAD;
+/// This much room is kept from one answer to the next.
+const USUAL_LINE: usize = 1024;
 
 struct Monitor<'a> {
     pool: &'a Pool,
@@ -38,7 +40,7 @@ struct Monitor<'a> {
     dismissed: Option<Instant>,
 }
 
-pub(super) fn run(pool: &Pool, id: u32, lines: Receiver<String>) {
+pub(super) fn run(pool: &Pool, id: u32, backlog: Arc<Backlog>) {
     let departure = match pool.launcher.launch() {
         Ok(Launched { handle, channels }) => {
             let mut monitor = Monitor {
@@ -47,7 +49,7 @@ pub(super) fn run(pool: &Pool, id: u32, lines: Receiver<String>) {
                 handle,
                 dismissed: None,
             };
-            let Err(departure) = monitor.follow(channels, lines);
+            let Err(departure) = monitor.follow(channels, backlog);
             departure
         }
         Err(cause) => cannot_start(cause),
@@ -60,7 +62,7 @@ impl Monitor<'_> {
     fn follow(
         &mut self,
         channels: Channels,
-        lines: Receiver<String>,
+        backlog: Arc<Backlog>,
     ) -> Result<std::convert::Infallible, Departure> {
         let Channels {
             input,
@@ -74,7 +76,8 @@ impl Monitor<'_> {
         answers
             .set_read_timeout(Some(CHECK_INTERVAL))
             .map_err(cannot_start)?;
-        let write = move || write_in_batches(input, &lines);
+        input.set_nonblocking(true).map_err(cannot_start)?;
+        let write = move || backlog.write_to(input);
         spawn("runner input", Box::new(write))
             .map_err(|error| Departure::NoRoom(error.to_string()))?;
         self.pool.note_ready(self.id, self.handle.pid());
@@ -88,7 +91,8 @@ impl Monitor<'_> {
             match answers.by_ref().take(room).read_until(b'\n', &mut line) {
                 Ok(_) if line.ends_with(b"\n") => {
                     self.deliver(&String::from_utf8_lossy(line.trim_ascii()))?;
-                    line = Vec::new();
+                    line.clear();
+                    line.shrink_to(USUAL_LINE);
                     pulse.note_sign_of_life();
                 }
                 Ok(_) if line.len() == MAX_LINE => {
@@ -277,17 +281,4 @@ fn cannot_start(cause: io::Error) -> Departure {
     } else {
         Departure::FailedToStart(how)
     }
-}
-
-/// Each write takes all the lines that came during the last one.
-fn write_in_batches(mut input: UnixStream, lines: &Receiver<String>) {
-    while let Ok(mut batch) = lines.recv() {
-        // Other threads are usually just about to send theirs.
-        thread::yield_now();
-        batch.extend(lines.try_iter());
-        if input.write_all(batch.as_bytes()).is_err() {
-            return;
-        }
-    }
-    let _ = input.shutdown(Shutdown::Write);
 }

@@ -3,10 +3,11 @@
 use std::mem;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::exchange::{Event, Exchange};
+use super::input::Input;
 use super::member::{Member, Stage};
 use super::{Launcher, RunnerSettings, monitor};
 use crate::error::{Error, ErrorKind, Result};
@@ -156,7 +157,7 @@ impl Pool {
 
     pub(super) fn tell_all(&self, line: &str) {
         for member in &lock(&self.state).members {
-            member.send(line.into());
+            member.send(line);
         }
     }
 
@@ -312,8 +313,8 @@ impl Pool {
     fn start(self: &Arc<Self>, state: &mut State) {
         let id = new_id();
         let pool = self.clone();
-        let (input, lines) = mpsc::channel();
-        match spawn("runner", Box::new(move || monitor::run(&pool, id, lines))) {
+        let (input, backlog) = Input::new();
+        match spawn("runner", Box::new(move || monitor::run(&pool, id, backlog))) {
             Ok(_) => state.members.push(Member::new(id, input, &self.settings)),
             Err(error) => self.account_for(false, &Departure::NoRoom(error.to_string()), state),
         }

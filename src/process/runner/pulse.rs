@@ -36,7 +36,7 @@ impl Pulse {
             self.note_sign_of_life();
             if self.last_probe.elapsed() >= PROBE_INTERVAL {
                 self.last_probe = Instant::now();
-                member.send(" ".into());
+                member.send(" ");
             }
         }
     }

@@ -81,8 +81,9 @@ module Stdq
 
     def serve(channel)
       @channel = channel
+      @reading = Mutex.new
       @outbox = Outbox.new(channel.answers)
-      @desk = Desk.new(@outbox)
+      @desk = Desk.new(@outbox) { receive_all { channel.read_jobs } }
       @cli.run(boot_app: false)
     end
 
@@ -188,14 +189,16 @@ module Stdq
     end
 
     def listen
-      lines = @channel.read
+      @channel.input.wait_readable
       @outbox.open
-      while lines
-        lines.each { |line| receive(line) }
-        lines = @channel.read
-      end
+      @channel.input.wait_readable while receive_all { @channel.read }
       @has_input_ended = true
       stop
+    end
+
+    # The block reads lines. A processor may do that too, and they must keep their order.
+    def receive_all
+      @reading.synchronize { yield&.each { |line| receive(line) } }
     end
 
     # Sidekiq is steered by signals, as it is on its own, so that the app's own traps hear them too.

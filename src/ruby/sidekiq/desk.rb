@@ -1,37 +1,6 @@
 # frozen_string_literal: true
 
 module Stdq
-  # Lines for the worker. Each write takes all that came during the last one.
-  class Outbox
-    def initialize(socket)
-      @socket = socket
-      @lines = Queue.new
-    end
-
-    def <<(line)
-      @lines << line
-    end
-
-    # The worker reads the app's settings first, and nothing may follow them until it has.
-    def open
-      @writer = Thread.new { loop { write_a_batch } }
-      @writer.name = "stdq.answers"
-      @writer.abort_on_exception = true
-    end
-
-    def flush
-      sleep 0.001 while @writer&.alive? && !(@lines.empty? && @lines.num_waiting == 1)
-    end
-
-    private
-
-    def write_a_batch
-      batch = +@lines.pop
-      batch << @lines.pop until @lines.empty?
-      @socket.write(batch)
-    end
-  end
-
   # Where the worker's jobs wait for Sidekiq's blocking pop.
   #
   # The worker sends a job only for a free seat. A capsule with Sidekiq's plain fetcher is one row
@@ -39,24 +8,30 @@ module Stdq
   # has a seat only from its pop to its job's end, in the row for the queues that it asked for.
   class Desk
     POP_TIMEOUT = 2
+    # The worker refills these seats while the other jobs run.
+    ANSWERS_IN_A_WRITE = 8
+    UNBROKEN = {Object => :never}.compare_by_identity.freeze
     Capsule = Struct.new(:weights, :fixed_row, :rows)
 
     class Row
-      attr_reader :number, :queues, :runs, :arrival
+      # `waiting` has the bell of each thread that waits for a job.
+      attr_reader :number, :queues, :runs, :waiting
       # A row `is_for_a_while` if its threads come and go with their pops.
-      attr_accessor :seats, :waiting, :is_help_coming, :is_for_a_while
+      attr_accessor :seats, :is_help_coming, :is_for_a_while
 
       def initialize(number, queues)
         @number = number
         @queues = queues
         @runs = []
-        @arrival = ConditionVariable.new
-        @seats = @waiting = 0
+        @waiting = []
+        @seats = 0
       end
     end
 
-    def initialize(outbox)
+    # The block adds the jobs that have come, without waiting for any.
+    def initialize(outbox, &read_jobs)
       @outbox = outbox
+      @read_jobs = read_jobs
       @lock = Mutex.new
       @capsules = {}
       @rows = []
@@ -82,9 +57,10 @@ module Stdq
     # Waits for a job, or gives nil after a while. The block gives the keys that were asked for.
     def pop(hand)
       capsule = @capsules.fetch(hand.capsule_name)
+      keep_up(capsule.fixed_row) if capsule.fixed_row
       @lock.synchronize do
         row = capsule.fixed_row || take_a_seat(hand, capsule, yield)
-        wait(row) if row.runs.empty? && !@is_closed
+        wait(hand, row) if row.runs.empty? && !@is_closed
         run = row.runs.shift or next
         @running[run.id] = Thread.current
         call_for_help(row)
@@ -117,12 +93,23 @@ module Stdq
         @rows.each do |row|
           decline(row.runs.shift) until row.runs.empty?
           change_seats(row, -row.seats)
-          row.arrival.broadcast
+          row.waiting.each(&:signal)
         end
       end
     end
 
     private
+
+    # Between jobs a processor does the writing and reading itself, since a switch of threads takes
+    # longer than a short job. It reads only while no other job runs, which would get no turn.
+    def keep_up(row)
+      return unless (row.runs.empty? || @outbox.count >= ANSWERS_IN_A_WRITE) && @outbox.open?
+
+      Thread.handle_interrupt(UNBROKEN) do
+        @outbox.hurry
+        @read_jobs.call if row.runs.empty? && @running.empty?
+      end
+    end
 
     def new_row(queues)
       Row.new(@rows.size, queues).tap { |row| @rows << row }
@@ -150,24 +137,25 @@ module Stdq
       @outbox << "seats #{JSON.generate([row.number, row.seats, row.queues])}\n"
     end
 
-    def wait(row)
-      row.waiting += 1
-      row.arrival.wait(@lock, POP_TIMEOUT)
+    def wait(hand, row)
+      row.waiting << hand.bell
+      hand.bell.wait(@lock, POP_TIMEOUT)
     ensure
-      row.waiting -= 1
+      row.waiting.delete(hand.bell)
       row.is_help_coming = false
     end
 
     # Only one thread at a time is woken, so short jobs run one after another with no switch between them.
+    # It is the last to have slept, so a light load touches few threads' memory.
     def call_for_help(row)
-      return if row.is_help_coming || row.runs.empty? || row.waiting.zero?
+      return if row.is_help_coming || row.runs.empty? || row.waiting.empty?
 
       row.is_help_coming = true
-      row.arrival.signal
+      row.waiting.last.signal
     end
 
     def decline_surplus(row)
-      decline(row.runs.pop) while row.runs.size > (@is_closed ? 0 : row.waiting)
+      decline(row.runs.pop) while row.runs.size > (@is_closed ? 0 : row.waiting.size)
     end
 
     def decline(run)

@@ -3,7 +3,7 @@
 module Stdq
   # What one of Sidekiq's processors has in hand.
   class Hand
-    attr_reader :capsule_name
+    attr_reader :capsule_name, :bell
     # `is_fetching` lasts from the start of a turn until its job is processed.
     attr_accessor :run, :row, :is_fetching, :was_stopped
 
@@ -17,6 +17,7 @@ module Stdq
 
     def initialize(capsule_name)
       @capsule_name = capsule_name
+      @bell = ConditionVariable.new
       Thread.current.thread_variable_set(:stdq_hand, self)
     end
 

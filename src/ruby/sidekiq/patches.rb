@@ -3,7 +3,8 @@
 module Stdq
   # Every change that the adapter makes to Sidekiq.
   module Patches
-    STOPPABLE = {Stop => :immediate}.freeze
+    # Ruby copies a mask at each use, unless it is frozen and compares by identity.
+    STOPPABLE = {Stop => :immediate}.compare_by_identity.freeze
     GUARDED = {Stop => :never}.freeze
 
     class << self
@@ -110,6 +111,8 @@ module Stdq
     end
 
     module Processor
+      TIMES = %w[enqueued_at created_at].freeze
+
       private
 
       def run
@@ -157,7 +160,7 @@ module Stdq
 
       # Sidekiq 8 writes times so, and gems count on that whoever pushed the job.
       def stdq_use_milliseconds(payload)
-        %w[enqueued_at created_at].each { |name| payload[name] = (payload[name] * 1000).round if payload[name].is_a?(Float) }
+        TIMES.each { |name| payload[name] = (payload[name] * 1000).round if payload[name].is_a?(Float) }
       end
 
       def execute_job(instance, arguments)

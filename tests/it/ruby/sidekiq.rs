@@ -271,6 +271,32 @@ fn payloads_that_ruby_cannot_read_or_write_are_kept_and_crash_nothing() {
 }
 
 #[test]
+fn jobs_reach_ruby_whole_however_they_are_spaced_and_however_large() {
+    let redis = Redis::start();
+    let app = "class Size < Base
+        def perform(text) = text.empty? || raise(text.size.to_s)
+    end";
+    let jobs = r#"
+        job = ->(text) { {"class" => "Size", "args" => [text], "jid" => SecureRandom.hex(12)} }
+        odd = [
+          JSON.pretty_generate(job["é\t\n"]),
+          JSON.generate(job["é"], space: "\t"),
+          *[1, 2].map { |count| JSON.generate(job["é" * count * 500_000]) }
+        ]
+        among_others = odd.flat_map { |text| [*Array.new(200) { JSON.generate(job[""]) }, text] }
+        Sidekiq.redis { |redis| redis.lpush("queue:default", among_others) }
+    "#;
+    set_up(&redis, app, jobs);
+    let worker = start(&redis, &["-c", "25", "--log-level", "off"]);
+    let failed = redis.await_jobs("retry", 4);
+    stop(worker);
+    let size = |job: &Value| job["error_message"].as_str().unwrap().to_owned();
+    let sizes = sorted(failed.iter().map(size).collect());
+    assert_eq!(sizes, ["1", "1000000", "3", "500000"]);
+    assert_eq!(redis.jobs("queue:default").len(), 0);
+}
+
+#[test]
 fn a_shutdown_that_signals_every_process_waits_and_then_puts_jobs_back() {
     let redis = Redis::start();
     in_app(
