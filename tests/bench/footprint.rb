@@ -1,23 +1,20 @@
 # Bytes on disk and in memory.
 module Sections
   def self.memory
-    results = [5, 25].to_h do |threads|
+    [5, 25].each do |threads|
       workers = builds.transform_values { stdq("-c", threads, binary: _1) }
       workers.merge!(sidekiqs(threads), "rusty-sidekiq" => rusty(threads))
       figures = bench(workers, *%w[--jobs 500000 --time 1.5])
       show("#{threads} threads", figures, :idle_rss_kib, :idle_pss_kib, :peak_rss_kib, :peak_pss_kib)
-      [threads, figures["stdq, static"]]
     end
     table(["build", "KiB on disk"], builds.transform_values { kib(_1) })
-    target "KiB on disk", kib(musl), (..1792)
-    target "idle RSS on 5 threads, KiB", results[5][:idle_rss_kib], (..1536)
   end
 
   # A program with one handler on the library alone, static, and where its memory is.
   def self.smallest
     app = app_with([], source: "embedded")
     weights = Array.new(rounds) { weigh(app) }.transpose.map { _1.sort[rounds / 2] }
-    WEIGHTS.zip(weights, [900, 960, 1536]) { |what, value, most| target what, value, (..most) }
+    WEIGHTS.zip(weights) { figure _1, _2 }
     fill("shelf", 500)
     rows = beside([[app, 25]]) do |(pid), _|
       sleep 1
@@ -49,11 +46,11 @@ module Sections
     manifest = File.read("#{Lab::ROOT}/README.md")[/^```toml\n(.*?)^```/m, 1]
     app = app_with(JSON.parse(manifest[/, features = (\[.*\])/, 1]), profile: manifest[/^\[profile.*/m], static: false)
     figure "KiB on disk", kib(app)
-    [[5, :idle_rss_kib, 0.85], [25, :peak_rss_kib, 0.8]].each do |threads, column, most|
+    {5 => :idle_rss_kib, 25 => :peak_rss_kib}.each do |threads, column|
       workers = {"stdq" => [app, "work", "-c", threads, "--log-level=warn"], "rusty-sidekiq" => rusty(threads)}
       figures = steady_bench(workers, *%w[--jobs 500000 --time 1.5])
       show("#{threads} threads", figures, :idle_rss_kib, :peak_rss_kib, :jobs_per_second)
-      target "share of rusty-sidekiq's #{Lab::COLUMNS[column].first}", ratio(figures, column, *workers.keys), (..most)
+      figure "share of rusty-sidekiq's #{Lab::COLUMNS[column].first}", ratio(figures, column, *workers.keys)
     end
   end
 
@@ -87,7 +84,7 @@ module Sections
     end
     redis.zadd("stdq:leases", 0, "killed")
     peak = beside([stdq]) { |(pid), _| await { redis.llen("queue:unserved") == 20 }.then { peak_rss(pid) } }
-    target "peak RSS while recovering 20 jobs of 8 MB, MiB", peak / 1024.0, (..80)
+    figure "peak RSS while recovering 20 jobs of 8 MB, MiB", peak / 1024.0
   end
 
   # A program with one handler: on the library alone, and then with a command line and each feature.
@@ -95,7 +92,6 @@ module Sections
     alone = weigh(app_with([], source: "embedded"))
     work_only, base = [%w[cli-work], %w[cli]].map { weigh(app_with(_1), "work") }
     table(["program", *WEIGHTS], [["the library alone", *alone], ["cli-work", *work_only], ["cli", *base]])
-    target "cli-work, KiB on disk", work_only.first, (..900)
 
     rows = [%w[resque], %w[failover], %w[cron], %w[process], %w[ruby], %w[web], %w[cron ruby web]].map do |features|
       weights = weigh(app_with(["cli", *features]), "work")

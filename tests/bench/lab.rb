@@ -26,15 +26,13 @@ module Lab
 
   def builds = {"stdq, static" => musl, "stdq, cargo install" => glibc}
 
-  # The release, built as today's is. Its own Cargo settings would leave out part of `std`.
-  def released
-    @released ||= begin
-      commit = File.read("#{ROOT}/tests/released")[/^release=(\h+)/, 1]
-      folder = File.join(CACHE, commit)
-      FileUtils.mkdir_p(folder)
-      system("git archive #{commit} | tar -x --exclude=.cargo -C #{folder.shellescape}", chdir: ROOT, exception: true)
-      build(MUSL_BUILD, folder, "#{MUSL_TARGET}/release/stdq")
-    end
+  # The release, built as today's is.
+  def released(command)
+    commit = File.read("#{ROOT}/tests/released")[/^release=(\h+)/, 1]
+    folder = File.join(CACHE, commit)
+    FileUtils.mkdir_p(folder)
+    system("git archive #{commit} | tar -x -C #{folder.shellescape}", chdir: ROOT, exception: true)
+    build(command, folder, command == GLIBC_BUILD ? "release/stdq" : "#{MUSL_TARGET}/release/stdq")
   end
 
   def build(command, folder, product)

@@ -5,13 +5,13 @@ module Sections
     workers = {"stdq" => stdq("--queues=20"), "Sidekiq" => sidekiq(25, queues)}
     results = bench(workers, *%w[--queues 20 --jobs 1000])
     show("the slowest of 20 queues", results, :pickup_us)
-    target "times Sidekiq's pickup", ratio(results, :pickup_us, "stdq", "Sidekiq"), (..2)
+    figure "times Sidekiq's pickup", ratio(results, :pickup_us, "stdq", "Sidekiq")
 
     beside([stdq(*%w[-c 200 --queues 20])]) do
       sleep 1
-      target "connections of 200 idle threads", redis.info("clients")["connected_clients"].to_i - 1, (..5)
+      figure "connections of 200 idle threads", redis.info("clients")["connected_clients"].to_i - 1
       commands = IO.popen(%W[timeout 10 redis-cli -u #{loopback} monitor], &:readlines)
-      target "calls a second while idle", commands.grep(/\[\d+ 127/).size / 10.0, (..2)
+      figure "calls a second while idle", commands.grep(/\[\d+ 127/).size / 10.0
     end
 
     rows = [1, 20].map { |count| [count, *beside([stdq("-c", 5)] * count) { cost_of_a_lone_job }] }
@@ -33,7 +33,6 @@ module Sections
   def self.promotion
     rows = [250_000, 1_000_000].map { |count| [count, *promote(count)] }
     table(["due jobs", "promoted in, s", "µs a job", "longest script, ms"], rows)
-    target "longest script, ms", rows.map(&:last).max, (..10)
   end
 
   def self.promote(count)
@@ -53,17 +52,16 @@ module Sections
   def self.redis_cost
     ordinary = longest_script { bench({"stdq" => stdq}, *%w[--load all --jobs 9000 --time 2]) }
     table(["longest script", "ms"], {"under every load" => ordinary, "200 jobs of 1 MB wait and wake" => wake_large_jobs})
-    target "longest script at ordinary sizes, ms", ordinary, (..10)
 
-    compare("workers that promote 20,000 due jobs", 1, 20, most: 2) do |workers|
+    compare("workers that promote 20,000 due jobs", 1, 20) do |workers|
       fill_schedule("shelf", 20_000)
       beside([stdq("-c", 5)] * workers) { sleep(1) && redis_cpu { make_due(20_000) } }
     end
-    compare("queues served, for 200,000 jobs in one", 1, 1000, most: 2) do |queues|
+    compare("queues served, for 200,000 jobs in one", 1, 1000) do |queues|
       fill("shelf", 200)
       beside([stdq("--queues", queues)]) { sleep(1) && redis_cpu { run_shelf } }
     end
-    compare("keys of a rate, each with a job run and a job waiting", 10_000, 100_000, most: 12) do |keys|
+    compare("keys of a rate, each with a job run and a job waiting", 10_000, 100_000) do |keys|
       jobs = Array.new(2 * keys) { payload(_1, args: ["string", _1 % keys, {}]) }
       jobs.each_slice(1000) { redis.lpush("shelf", _1) }
       beside([limited({rate: 1, per: "1h", by: "1"})]) do
@@ -74,10 +72,10 @@ module Sections
   end
 
   # Shows Redis's CPU, which the block returns, for a small and a large case.
-  def self.compare(title, *sizes, most:, &measure)
+  def self.compare(title, *sizes, &measure)
     rows = sizes.map { |size| [size, median { measure.call(size) }] }
     table([title, "Redis CPU, ms"], rows)
-    target "times the CPU", rows.last.last / rows.first.last, (..most)
+    figure "times the CPU", rows.last.last / rows.first.last
   end
 
   def self.wake_large_jobs

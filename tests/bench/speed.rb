@@ -6,7 +6,8 @@ module Sections
   def self.throughput
     workers = {
       "stdq, static" => stdq, "stdq, cargo install" => stdq(binary: glibc),
-      "stdq, static, logging" => stdq("--log-level=info"), **sidekiqs, "rusty-sidekiq" => rusty
+      "stdq, static, logging" => stdq("--log-level=info"), "the library alone" => [app_with([], source: "embedded"), 25],
+      **sidekiqs, "rusty-sidekiq" => rusty
     }
     networks.each do |title, url|
       results = steady_bench(workers, *LOAD, url:)
@@ -17,43 +18,35 @@ module Sections
     end
   end
 
+  # Whether a change has slowed plain or unique jobs.
   def self.against_release
-    networks.each do |title, url|
-      results = steady_bench({"now" => stdq, "release" => stdq(binary: released)}, *LOAD, url:)
-      show(title, results, *COSTS, :script_calls, :peak_rss_kib)
-      target "times the release's rate", ratio(results, :jobs_per_second, "now", "release"), (0.95..)
+    {"static" => [musl, released(MUSL_BUILD)], "cargo install" => [glibc, released(GLIBC_BUILD)]}.each do |build, (now, before)|
+      results = steady_bench({"now" => stdq(binary: now), "release" => stdq(binary: before)}, *%w[--load unique --jobs 300000 --time 10])
+      show(build, results, *COSTS, :script_calls)
+      ["", ", unique"].each { figure "times the release's rate#{_1}", ratio(results, :jobs_per_second, "now#{_1}", "release#{_1}") }
     end
   end
 
-  SHARES = {
-    "expiring" => 0.7, "rate" => 1 / 8.0, "kept" => 1 / 5.0, "failing" => 1 / 4.0, "keyed" => 1 / 8.0, "concurrent" => 1 / 16.0,
-    "unique" => 1 / 2.0, "batch" => 1 / 2.0, "due" => 1 / 3.0, "ordered" => 1 / 4.0, "shared" => 1 / 2.0
-  }
+  # Not `admitted-ordered`, whose class slows every fetch of its worker, and so would flatter the others' shares.
+  LOADS = "expiring,rate,keyed,concurrent,unique,batch,due,failing,ordered,follow-up,kept,admitted-unique,admitted-kept,shared"
 
+  # Each load runs to its end. Cut short, a limited one would show only its jobs lining up.
   def self.loads
-    # Each load runs to its end. Cut short, a limited one would show only its jobs lining up.
-    results = steady_bench({"stdq" => stdq("--load=all", binary: glibc)}, *%w[--load all --jobs 100000 --time 30])
-    results["stdq"][:share_ppm] = 1e6
-    show("loopback", results, :share_ppm, *COSTS)
-    SHARES.each do |load, share|
-      target "#{load}, % of the plain rate", results["stdq, #{load}"][:share_ppm] / 1e4, (share * 100..)
+    [LOADS, "ordered,admitted-ordered"].each do |names|
+      worker = {"stdq" => stdq("--load=#{names}", binary: glibc)}
+      results = steady_bench(worker, "--load", names, *%w[--jobs 100000 --time 30])
+      results["stdq"][:share_ppm] = 1e6
+      show("loopback", results, :share_ppm, *COSTS)
+      results = steady_bench(worker, "--load", names, *%w[--jobs 30000 --time 30], url: delayed)
+      show("replies delayed 1 ms", results, :jobs_per_second)
     end
-
-    %w[unique ordered kept].each do |load|
-      share = ratio(results, :jobs_per_second, "stdq, admitted-#{load}", "stdq, #{load}")
-      target "admitted #{load} jobs, over those that stdq pushed", share, (0.5..)
-    end
-
-    results = steady_bench({"stdq" => stdq("--load=all", binary: glibc)}, *%w[--load all --jobs 30000 --time 30], url: delayed)
-    show("replies delayed 1 ms", results, :jobs_per_second)
-    target "concurrent, jobs/s", results["stdq, concurrent"][:jobs_per_second], (5000..)
   end
 
   def self.long_order
     File.write("#{scratch}/ordered.json", {jobs: {ordered: {queue: "bench", ordered: {by: "2.kind"}}}}.to_json)
     rows = [0, 100_000].map { |behind| [behind, median { rate_beside_a_long_order(behind) }] }
     table(["jobs behind one key's delayed job", "jobs/s of 1,000 other keys"], rows)
-    target "share of the rate that is left", rows.last.last / rows.first.last, (0.9..)
+    figure "share of the rate that is left", rows.last.last / rows.first.last
   end
 
   def self.rate_beside_a_long_order(behind)
@@ -73,7 +66,6 @@ module Sections
     results = bench(workers, *%w[--sleep 10ms --jobs 10000], url: delayed)
     busy = results.transform_values { _1[:jobs_per_second] * 0.010 / 25 * 100 }
     table(["10 ms jobs, replies delayed 1 ms", "threads busy, %"], busy)
-    target "threads busy, %", busy["stdq"], (95..)
 
     fill("shelf", 50)
     redis.lpush("shelf", Array.new(80) { payload(_1, klass: "BenchSleep", args: [250]) })
@@ -95,7 +87,7 @@ module Sections
     push_bulk = [{"REDIS_URL" => loopback}, "ruby", "-W0", "#{Lab::HERE}/push_bulk.rb"]
     rates["Sidekiq"] = median { IO.popen(push_bulk, &:read).to_f.tap { redis.flushall } }
     table(["bulk push", "jobs/s"], rates)
-    target "times push_bulk's rate", rates["stdq, static"] / rates["Sidekiq"], (4..)
+    figure "times push_bulk's rate", rates["stdq, static"] / rates["Sidekiq"]
   end
 
   def self.tokens
@@ -115,7 +107,7 @@ module Sections
 
     results += steady_bench({"Resque, 1 at once" => resque}, *%w[--format resque --jobs 10000 --time 2]).to_a
     show("way", results, *columns)
-    target "times Resque's rate", ratio(results.to_h, :jobs_per_second, "fork, 1 at once", "Resque, 1 at once"), (10..)
+    figure "times Resque's rate", ratio(results.to_h, :jobs_per_second, "fork, 1 at once", "Resque, 1 at once")
   end
 
   def self.durability

@@ -1,16 +1,16 @@
 -- Finding jobs that have become due. A call reads little, so that Redis is never held for long.
-local MAX_DUE = 256
+local MAX_DUE = 1000
 
 -- Reads payloads with `read(skip, count)`, as many as a script may.
 local function read_some(read)
-  local items = {}
+  local items, size = {}, 0
   repeat
-    local count = math.min(chunk_size(#items), MAX_DUE - #items)
-    local chunk = read(#items, count)
-    for _, item in ipairs(chunk) do
-      if has_bytes_left() then items[#items + 1] = count_bytes(item) end
+    local count = math.min(chunk_size(size), MAX_DUE - size)
+    local chunk = read(size, count)
+    for i = 1, #chunk do
+      if bytes_moved < MAX_BYTES then items[size + 1], size, bytes_moved = chunk[i], size + 1, bytes_moved + #chunk[i] end
     end
-  until #chunk < count or #items == MAX_DUE or not has_bytes_left()
+  until #chunk < count or size == MAX_DUE or not has_bytes_left()
   return items
 end
 
@@ -26,8 +26,9 @@ end
 function steps.read_due(set, time, ...)
   local first = call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]
   if not first or tonumber(first) > tonumber(time) then return {first or false} end
+  local due = call('ZCOUNT', set, '-inf', time)
   return take_turn(...) or {first, read_some(function(skip, count)
-    return call('ZRANGE', set, '-inf', time, 'BYSCORE', 'LIMIT', skip, count)
+    return call('ZRANGE', set, skip, math.min(skip + count, due) - 1)
   end)}
 end
 
@@ -46,18 +47,19 @@ end
 -- Moves jobs from a sorted set to a queue, each given as its old and its new payload. It leaves out
 -- those that are no longer there or due, so that a race of two schedulers is harmless.
 function steps.promote(set, time, push, queue, words)
-  local old, new = {}, {}
+  local old, new, count = {}, {}, 0
   -- Mostly they are still the set's first, which spares a search for each.
   local first, are_first = call('ZRANGE', set, '-inf', time, 'BYSCORE', 'LIMIT', 0, #words / 2), true
   for i = 1, #words, 2 do
     are_first = are_first and first[(i + 1) / 2] == words[i]
     if are_first or not steps.require_due(set, words[i], time) then
-      old[#old + 1], new[#new + 1] = words[i], words[i + 1]
+      count = count + 1
+      old[count], new[count] = words[i], words[i + 1]
     end
   end
-  if not old[1] then return 0 end
+  if count == 0 then return 0 end
   call(push, queue, unpack(new))
-  if are_first then call('ZREMRANGEBYRANK', set, 0, #old - 1) else call('ZREM', set, unpack(old)) end
+  if are_first then call('ZREMRANGEBYRANK', set, 0, count - 1) else call('ZREM', set, unpack(old)) end
 end
 
 -- Ends the move with 1 if a member is due, or may be by a worker's reading of the clock.
