@@ -218,3 +218,37 @@ fn a_user_who_may_not_close_a_hole_makes_none() {
     assert_eq!(json_lines(&redis, "ls dead").len(), 0);
     assert_eq!(runs(&redis), names(0..5));
 }
+
+#[test]
+fn a_first_job_gives_way_from_the_back_of_a_long_queue() {
+    let redis = with_key(&SKIPS, 3);
+    let fill = "for i = 1, 201000 do redis.call('LPUSH', 'queue:default', '{}') end";
+    redis.call(&["EVAL", fill, "0"]);
+    run(&redis, "kill queue:default --class O --limit 1");
+    run(&redis, "retry dead --all");
+    assert_eq!(redis.number(&["LREM", "queue:default", "0", "{}"]), 201_000);
+    assert_eq!(runs(&redis), names(0..3));
+}
+
+#[test]
+fn the_first_jobs_of_many_keys_give_way_from_the_middle_of_a_queue() {
+    const STEP: Job<(u32, u32)> = Job::new("O").ordered_by("0");
+    let redis = Redis::start();
+    let jobs = (0..2).flat_map(|step| (0..120).map(move |key| STEP.with((key, step))));
+    redis.client().push_all(jobs).unwrap();
+    let firsts = Filter::new().limit(120);
+    let killed = redis
+        .admin()
+        .apply(&Action::Kill, &super::default_queue(), &firsts);
+    assert_eq!(killed.unwrap(), 120);
+    let fill = "for i = 1, 3000 do
+        redis.call('LPUSH', 'queue:default', '{}') redis.call('RPUSH', 'queue:default', '{}')
+    end";
+    redis.call(&["EVAL", fill, "0"]);
+
+    assert_eq!(run(&redis, "retry dead --all"), "enqueued 120 jobs\n");
+    redis.call(&["LREM", "queue:default", "0", "{}"]);
+    let queued = redis.jobs("queue:default");
+    let steps = queued.iter().map(|job| job["args"][1].to_string());
+    assert_eq!(Vec::from_iter(steps), ["0"; 120]);
+}

@@ -39,6 +39,30 @@ function steps.close_holes(list)
   call('LREM', list, is_nearer_the_front and holes or -holes, HOLE)
 end
 
+-- The end of its queue from which a first job was last found, as LPOS and LREM name it.
+local side
+
+-- Goes on only if a key's first job is still in its queue. One that was just released is at the back,
+-- so the search widens from both ends. What is put off here must hold back the steps after it.
+local searched_in_queues = 0
+function steps.find_first(queue, payload)
+  if searched_in_queues > MAX_SEARCHED then searched = math.huge end
+  if searched > MAX_SEARCHED then return 1 end
+  local length, depth = call('LLEN', queue), 250
+  repeat
+    depth = 4 * depth
+    for _, rank in ipairs({1, -1}) do
+      side, searched_in_queues = rank, searched_in_queues + math.min(depth, length)
+      if call('LPOS', queue, payload, 'RANK', rank, 'MAXLEN', depth) then return end
+    end
+  until 2 * depth >= length
+  return 0
+end
+
+function steps.remove_first(queue, payload)
+  call('LREM', queue, side, payload)
+end
+
 -- It is 0 for a job whose producer gave it none.
 local function turn_at(list, index)
   return tonumber(call('LINDEX', list, index):sub(-40):match('"stdq_turn":(%d+)}$') or 0)

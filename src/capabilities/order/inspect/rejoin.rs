@@ -223,7 +223,12 @@ impl Store {
             let mut moves = self.list_moves();
             let mut keys = HashSet::new();
             for Step { from, item, plan } in &*steps {
-                moves.take_out(from.as_ref().unwrap_or(dead), item, plan);
+                match from.as_ref().unwrap_or(dead) {
+                    queue if matches!(queue.place, Place::Queue(_)) => {
+                        moves.take_first_from(queue, item, plan)
+                    }
+                    other => moves.take_out(other, item, plan),
+                };
                 moves.end();
                 if let Destination::Order(job) = &plan.to {
                     keys.insert(&job.key);
@@ -246,6 +251,16 @@ impl Store {
 }
 
 impl Moves<'_> {
+    /// Unlike `take_out`, it finds the job however long its queue is.
+    fn take_first_from(&mut self, queue: &JobKey, item: &Item, plan: &Plan) -> &mut Self {
+        let payload = &item.bytes[..];
+        self.using(&OPERATE)
+            .step(&[&"find_first", &queue.name, &payload])
+            .deliver(plan)
+            .step(&[&"remove_first", &queue.name, &payload])
+            .release(queue, item, plan)
+    }
+
     /// Only for the calls of `rejoin`, which end by filling each vacancy.
     pub(crate) fn rejoin_order(&mut self, job: &Rejoining) -> &mut Self {
         let unclosed = job.payload.strip_suffix('}').unwrap_or_default();
