@@ -134,5 +134,24 @@ fn run(registry: Registry) -> Result<()> {
 fn start(given: flags::Given, registry: Registry) -> Result<()> {
     #[cfg(feature = "ruby")]
     let given = programs::ruby::set_yaml_apart(given);
+    #[cfg(feature = "cli")]
+    refuse_yaml(&given)?;
     (given.command.run)(Call::new(given, registry)?)
+}
+
+/// Only a command that loads a Ruby app takes Sidekiq's file for `-C`.
+#[cfg(feature = "cli")]
+fn refuse_yaml(given: &flags::Given) -> Result<()> {
+    let path = given.only("config")?.unwrap_or_default();
+    let endings = [".yml", ".yaml", ".erb"];
+    if !endings
+        .iter()
+        .any(|end| path.to_ascii_lowercase().ends_with(end))
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{path}: `{}` does not read Sidekiq's YAML; leave out -C, and name Redis with --redis or REDIS_URL",
+        given.command.name
+    )))
 }

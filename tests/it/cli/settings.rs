@@ -200,3 +200,15 @@ fn sidekiq_s_yaml_is_known_by_its_ending_in_any_case() {
     let log = Finished::run(&mut stdq(&redis, &work)).success();
     assert!(log.contains("runs shouted on"), "{log}");
 }
+
+#[test]
+fn a_command_that_loads_no_app_says_that_it_does_not_read_sidekiq_s_yaml() {
+    let redis = Redis::start();
+    redis.folder.write("sidekiq.yml", ":queues: [default]");
+    let recover = ["recover", "--all", "-C", "sidekiq.yml"];
+    let complaint = Finished::run(&mut stdq(&redis, &recover)).complaint(2);
+    assert!(
+        complaint.contains("`recover` does not read Sidekiq's YAML"),
+        "{complaint}"
+    );
+}
