@@ -139,7 +139,7 @@ fn plan(
         second,
     };
     Ok(
-        match tick.job(shared, definition.request, definition.catch_up, now) {
+        match tick.job(shared, definition.request, definition.catch_up, now)? {
             Some(job) => Plan::Fire {
                 tick: second,
                 job,

@@ -142,15 +142,20 @@ impl BackgroundTask for ConfiguredTicker {
     }
 }
 
-/// False if Redis refused the job, which the next turn tries again. An error means that Redis did
-/// not take the call at all.
+/// False if the job could not be made or Redis refused it, which the next turn tries again. An error
+/// means that Redis did not take the call at all.
 fn fire(shared: &Shared, schedule: &Schedule, second: i64, now: Moment) -> Result<bool> {
     let tick = Tick {
         schedule: &schedule.name,
         second,
     };
-    let Some(job) = tick.job(shared, schedule.request.clone(), schedule.catch_up, now) else {
-        return Ok(true);
+    let job = match tick.job(shared, schedule.request.clone(), schedule.catch_up, now) {
+        Ok(Some(job)) => job,
+        Ok(None) => return Ok(true),
+        Err(error) => {
+            shared.log.error(format_args!("{tick} failed: {error}"));
+            return Ok(false);
+        }
     };
     let mut ticks = Ticks::new(shared.store());
     ticks.fire(&schedule.name, second, &job);

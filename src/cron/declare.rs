@@ -77,7 +77,7 @@ impl Schedule {
     /// the expression names another zone.
     pub fn zone(mut self, name: &str) -> Result<Self> {
         if let Some(own) = Expression::parse(&self.expression)?.zone
-            && own != name
+            && !own.eq_ignore_ascii_case(name)
         {
             return Err(Error::invalid(format!(
                 "the expression is for the zone {own}, and not for {name:.60}"

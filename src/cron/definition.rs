@@ -30,6 +30,7 @@ impl Definition {
     }
 
     /// Equal schedules have equal text, so that setting one again changes nothing.
+    /// `schedules.lua` relies on the order of the first three members.
     pub(super) fn write(schedule: &Schedule) -> String {
         let mut job = schedule.request.to_json();
         if let (Value::Object(job), None) = (&mut job, schedule.request.get("jid")) {

@@ -35,10 +35,13 @@ impl<'a> Expression<'a> {
         let zone = take_zone(&mut words);
         // Elsewhere `1M` is a month, so an interval keeps its case.
         let text = words.join(" ");
-        let recurrence = match text.strip_prefix("@every") {
-            Some(span) => Recurrence::Interval(interval(span.trim_start()).ok_or_else(|| {
-                Error::invalid("@every takes 1s to 366d in whole seconds, such as 10m or 1h30m")
-            })?),
+        let every = text.split_at_checked("@every".len());
+        let recurrence = match every.filter(|(start, _)| start.eq_ignore_ascii_case("@every")) {
+            Some((_, span)) => {
+                Recurrence::Interval(interval(span.trim_start()).ok_or_else(|| {
+                    Error::invalid("@every takes 1s to 366d in whole seconds, such as 10m or 1h30m")
+                })?)
+            }
             None => {
                 let text = text.to_ascii_lowercase();
                 let alias = ALIASES.iter().find(|(alias, _)| *alias == text);

@@ -54,9 +54,10 @@ function steps.read_added_schedules(last_name, skip, count)
   return read_schedules(ADDED, call('ZRANGE', NAMES, first, first + count - 1))
 end
 
--- Result: how many there are, and the time at which the first is to be looked at.
+-- Result: how many there are, how many are paused, and the time at which the first is to be looked at.
 function steps.count_added_schedules()
-  return {call('ZCARD', NAMES), call('ZRANGE', NEXT, 0, 0, 'WITHSCORES')[2]}
+  local count = call('ZCARD', NAMES)
+  return {count, math.max(0, count - call('ZCARD', NEXT)), call('ZRANGE', NEXT, 0, 0, 'WITHSCORES')[2]}
 end
 
 -- Those that are due, for one worker at a time, which keeps the turn for `turn_ms` after each read.
@@ -91,8 +92,13 @@ function steps.look_again(name, second)
   call('ZADD', NEXT, second, name)
 end
 
+-- A definition starts with its expression and its zone.
+local function timing_of(definition)
+  return definition:match('^(.-),"description":')
+end
+
 -- A worker works out the next tick, since that takes a calendar. A pause stays, and so does a tick
--- that is due just now.
+-- that is due just now. With the same timing, so does one that failed and has been put off.
 --   expected  if given, the definition that it must have so far, or '' for none
 --   result    'added' or 'replaced'; or 'configured' or 'changed' if it is refused
 function steps.set_schedule(name, definition, expected)
@@ -106,7 +112,9 @@ function steps.set_schedule(name, definition, expected)
   local after = call('HGET', AFTER, name)
   if after ~= PAUSED then
     local due = math.min(tonumber(call('ZSCORE', NEXT, name)) or math.huge, this_second() + 1)
-    call('HSET', AFTER, name, math.max(tonumber(after) or 0, due - 1))
+    if not (old and timing_of(old) == timing_of(definition)) then
+      call('HSET', AFTER, name, math.max(tonumber(after) or 0, due - 1))
+    end
     call('ZADD', NEXT, math.min(due, this_second()), name)
   end
   return old and 'replaced' or 'added'

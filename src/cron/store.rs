@@ -29,6 +29,12 @@ pub(super) struct Rows {
     pub rows: Vec<Row>,
 }
 
+#[cfg(feature = "cli")]
+pub(crate) struct Counts {
+    pub all: usize,
+    pub paused: usize,
+}
+
 pub(super) enum Due {
     Now(Rows),
     /// None is, or it is another worker's turn.
@@ -146,12 +152,24 @@ impl Store {
     }
 
     /// How many there are, and when the first is to be looked at.
-    #[cfg(feature = "web")]
-    pub(crate) fn count_added_schedules(&self) -> Result<(usize, Option<Moment>)> {
-        let [count, first] = self
+    #[cfg(feature = "cli")]
+    pub(crate) fn count_added_schedules(&self) -> Result<(Counts, Option<Moment>)> {
+        let [all, paused, first] = self
             .schedule_step(&[&"count_added_schedules"])?
             .into_parts();
-        Ok((count.integer() as usize, Moment::from_score(first.text())))
+        let [all, paused] = [all, paused].map(|count| count.integer() as usize);
+        Ok((Counts { all, paused }, Moment::from_score(first.text())))
+    }
+
+    /// Both the added ones and those that workers have published.
+    #[cfg(feature = "cli")]
+    pub(crate) fn count_schedules(&self) -> Result<Counts> {
+        let (added, _) = self.count_added_schedules()?;
+        let configured = self.configured_schedules()?.rows;
+        Ok(Counts {
+            all: added.all + configured.len(),
+            paused: added.paused + configured.iter().filter(|row| row.is_paused()).count(),
+        })
     }
 
     pub(super) fn due_schedules(&self, worker: &str, turn: Duration, count: usize) -> Result<Due> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::store::Fired;
 use crate::clock::Moment;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::job::{Entry, Request};
 use crate::worker::Shared;
 
@@ -19,26 +19,22 @@ pub(super) struct Tick<'a> {
 }
 
 impl Tick<'_> {
-    /// The job to push, or `None` if the tick is given up.
+    /// The job to push, or `None` if the tick is given up. After an error it is still owed.
     pub(super) fn job(
         &self,
         shared: &Shared,
         request: Request,
         catch_up: Duration,
         now: Moment,
-    ) -> Option<Entry> {
+    ) -> Result<Option<Entry>> {
         if now - Moment::from_seconds(self.second) > catch_up.max(LEAST_CATCH_UP) {
             shared
                 .log
                 .warn(format_args!("{self} is too old to catch up"));
-            return None;
+            return Ok(None);
         }
         let prepared = catch_unwind(AssertUnwindSafe(|| shared.client.prepare(request)));
-        let prepared = prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")));
-        prepared.unwrap_or_else(|error| {
-            shared.log.error(format_args!("{self} failed: {error}"));
-            None
-        })
+        prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")))
     }
 
     pub(super) fn report(&self, shared: &Shared, job: &Entry, fired: &Fired) {

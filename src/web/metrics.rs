@@ -256,12 +256,12 @@ impl Report {
                 .iter()
                 .map(|it| (it.name(), seconds(it.last_success()))),
         );
-        if let Ok((count, first_due)) = client.store().count_added_schedules() {
+        if let Ok((counts, first_due)) = client.store().count_added_schedules() {
             let now = client.store().clock.now();
             self.single(
                 "cron_added_schedules",
                 "Schedules that were added at run time",
-                &count,
+                &counts.all,
             );
             self.single(
                 "cron_latency_seconds",

@@ -143,8 +143,9 @@ impl ScheduleOptions {
 
 fn longest_skip(skip: Setting) -> Result<Option<Duration>> {
     match (parse_span(skip.text), parse::switch(skip.text)) {
-        (Some(span), _) => Ok(Some(span)),
+        // 1 and 0 mean yes and no, not seconds.
         (_, Some(skips)) => Ok(skips.then_some(Duration::from_secs(86_400))),
+        (Some(span), _) => Ok(Some(span)),
         _ => Err(skip.expected("true, false or a time such as 2h")),
     }
 }

@@ -36,7 +36,12 @@ pub(super) const TOTALS: &[Column] = &[
 ];
 
 /// Totals that are mostly zero, and are then left out of the table.
-pub(super) const RARE_TOTALS: &[Column] = &[("trimmed", Count), ("duplicates", Count)];
+pub(super) const RARE_TOTALS: &[Column] = &[
+    ("trimmed", Count),
+    ("duplicates", Count),
+    ("schedules", Count),
+    ("paused_schedules", Count),
+];
 
 pub(super) fn totals(stats: &Stats) -> Value {
     json!({

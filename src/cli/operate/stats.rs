@@ -140,6 +140,12 @@ fn run(call: Call) -> Result<()> {
 
 fn overview(admin: &Admin, as_json: bool) -> Result<()> {
     let mut totals = rows::totals(&admin.stats()?);
+    #[cfg(feature = "cron")]
+    if let Value::Object(all) = &mut totals {
+        let schedules = admin.store().count_schedules()?;
+        all.insert("schedules", schedules.all);
+        all.insert("paused_schedules", schedules.paused);
+    }
     let sections = sections(admin, usize::MAX)?;
     if as_json && let Value::Object(all) = &mut totals {
         for section in sections {

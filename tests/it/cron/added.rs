@@ -432,3 +432,33 @@ fn the_harness_says_what_to_use_instead() {
     let refusal = harness.client().set_schedule(every_second("a", 1));
     assert!(refusal.unwrap_err().to_string().contains("testing::Server"));
 }
+
+#[test]
+fn a_tick_that_failed_is_kept_though_its_job_is_replaced_or_middleware_panicked() {
+    let redis = Redis::start();
+    let client = redis.client();
+    let blocked = daily(&redis, "blocked", TICK.with(1).queue("taken"));
+    let mended = daily(&redis, "blocked", TICK.with(1));
+    client.set_schedule(blocked).unwrap();
+    let unlucky = daily(&redis, "unlucky", Request::new("BadJob", ()).queue("ticks"));
+    client.set_schedule(unlucky).unwrap();
+    backdate(&redis, &["blocked", "unlucky"]);
+    redis.call(&["SET", "queue:taken", "oops"]);
+
+    let panicking = Client::builder().url(redis.url()).middleware(|request| {
+        assert_ne!(request.class(), "BadJob");
+        Some(request)
+    });
+    let worker = Worker::new(panicking.build().unwrap(), Handlers::new(()));
+    let worker = worker.log_to(Transcript::default()).start().unwrap();
+    await_settled(&redis);
+    worker.stop().unwrap();
+
+    client.set_schedule(mended).unwrap();
+    redis.make_due("stdq:cron:next");
+    let (worker, _) = work(&redis);
+    await_settled(&redis);
+    worker.stop().unwrap();
+    let counts = ["blocked", "unlucky"].map(|name| ticks_of(&redis, name).len());
+    assert_eq!(counts, [1, 1]);
+}

@@ -4,7 +4,7 @@ use stdq::json;
 use stdq::json::Value;
 
 use super::cron;
-use crate::support::Redis;
+use crate::support::{Finished, Program, Redis, stdq, wait_until};
 
 const CONFIG: &str = r#"{
     "jobs": {"DigestJob": {"queue": "mail", "retry": 2}},
@@ -118,4 +118,46 @@ fn a_mistake_is_named_and_changes_nothing() {
         assert!(complaint.contains(cause), "{line}: {complaint}");
     }
     assert_eq!(state(), before);
+}
+
+#[test]
+fn values_read_as_they_were_meant() {
+    let redis = Redis::start();
+    let add = |words: &[&str]| cron(&redis, &[&["add"], words].concat()).success();
+    add(&["a", "@daily Asia/Tokyo", "A", "--zone", "asia/tokyo"]);
+    add(&["a", "@Every 5m", "A"]);
+    let lock_after = |flag| {
+        add(&["a", "@daily", "A", flag]);
+        cron(&redis, &["run", "a"]).success();
+        let job = redis.jobs("queue:default").remove(0);
+        redis.call(&["FLUSHALL"]);
+        job["stdq_unique"]["ttl"].clone()
+    };
+    assert_eq!(lock_after("--skip-while-running=1"), json!(86_400_000));
+    assert!(lock_after("--skip-while-running=0").is_null());
+}
+
+#[test]
+fn stats_counts_the_schedules_and_the_paused_ones() {
+    let redis = Redis::start();
+    redis.folder.write("stdq.json", CONFIG);
+    let run = |words: &[&str]| Finished::run(&mut stdq(&redis, words)).success();
+    assert!(!run(&["stats"]).contains("SCHEDULES"));
+    let worker = Program::start(&mut stdq(&redis, &["work"]));
+    wait_until("the schedule to be published", || {
+        redis.number(&["HLEN", "stdq:schedules"]) == 1
+    });
+    drop(worker);
+    for name in ["a", "b"] {
+        run(&["cron", "add", name, "@yearly", "A"]);
+    }
+    for name in ["a", "nightly"] {
+        run(&["cron", "pause", name]);
+    }
+    assert!(run(&["stats"]).contains("  SCHEDULES  PAUSED SCHEDULES\n"));
+    let stats: Value = run(&["stats", "--json"]).parse().unwrap();
+    assert_eq!(
+        json!([stats["schedules"], stats["paused_schedules"]]),
+        json!([3, 2])
+    );
 }

@@ -64,7 +64,7 @@ fn matches(page: &Page, search: &Search) -> Result<(Vec<Listing>, Total)> {
     let client = &page.admin.client;
     if search.matches_all() {
         let (added, _) = client.store().count_added_schedules()?;
-        let total = Total::Exactly(search.configured(client)?.len() + added);
+        let total = Total::Exactly(search.configured(client)?.len() + added.all);
         return Ok((search.page(client, page.skip(), ROWS)?, total));
     }
     let mut shown = Vec::new();
