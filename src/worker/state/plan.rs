@@ -125,8 +125,10 @@ impl WorkerState {
         let mut buffers = self.buffers.take();
         let frees_slots = self.acks.frees_slots();
         self.acks.take(&mut buffers.acks);
-        // Acks that do not fit one sync must not pile up behind new jobs.
-        let takes_jobs = self.mode == Mode::Working && self.acks.is_empty();
+        // Acks that do not fit one sync must not pile up behind new jobs. Another sync may have
+        // begun to requeue while this one waited for its token.
+        let takes_jobs =
+            self.mode == Mode::Working && self.acks.is_empty() && !self.link.is_requeueing();
         let (offer, section) = if takes_jobs {
             self.next_offer()
         } else {
@@ -345,6 +347,14 @@ mod tests {
         state.reconcile(held.into(), now);
         assert_eq!(acked(&mut state, now), [(2, Disposition::Requeue)]);
         assert!(state.start(0, now).is_some());
+    }
+
+    #[test]
+    fn no_fetch_overtakes_jobs_that_another_sync_is_requeueing() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        state.link.set_requeueing(true);
+        assert_eq!(state.plan_sync(SyncedBy::Processor, now).fetch, None);
     }
 
     #[test]
