@@ -168,7 +168,7 @@ impl Shared {
 
     /// Waiting jobs go by age. Resque's do not say theirs, so they count from their arrival.
     fn rank(&self, job: &HeldJob) -> Moment {
-        if job.payload.is_for_the_front() {
+        if job.payload.is_for_the_front() && !job.payload.has_started() {
             return Moment::default();
         }
         let enqueued_at = job.payload.moment("enqueued_at");

@@ -13,6 +13,11 @@ local function look_at_waitlists(queue)
   return runnable_waitlist(queue)
 end
 
+local function next_is_for_the_front(queue)
+  return has_queued_job(queue, worker.lists .. queue.name, worker.from_left, 1)
+    and queue.chunk[queue.next]:sub(1, 19) == '{"stdq_front":true,'
+end
+
 -- For the fetch: hands over up to `most` of a queue's waiting jobs, and returns how many. The result
 -- is nil if none can run, and STOP if the fetch must not pass them.
 local function take_waiting(queue, number, most, wanted, taken)
@@ -27,6 +32,8 @@ local function take_waiting(queue, number, most, wanted, taken)
   if line.rules and worker.starts <= 0 then worker.stopped_at = queue.index end
   most = math.min(most, line.rules and math.min(worker.starts, (room_for(line))) or wanted)
   if most <= 0 then return STOP end
+  -- The waiting jobs may keep every thread busy, and then no fetch would get to this one.
+  if next_is_for_the_front(queue) then return take_queued(queue, worker.from_left, number, 1, taken) end
   local count = tolerate(hand_over, queue, waitlist, number, most, taken)
   if not count then queue.candidates[waitlist] = nil end
   return count or 0
@@ -47,19 +54,19 @@ end
 --   has_tenants    a candidate's jobs have several limits
 --   reopens        when its own limits, which are full, have room though no job ends
 -- It takes:
---   shapes   for each shape of the worker's limits: an empty line, the shape, and its rules in JSON
---   looks    how many of a queue's waitlists to look at
-function steps.begin_limits(shapes, looks)
+--   shapes         for each shape of the worker's limits: an empty line, the shape, and its rules in JSON
+--   looks          how many of a queue's waitlists to look at
+--   front, lists   as for `fetch`
+function steps.begin_limits(shapes, looks, front, lists)
+  worker.from_left, worker.lists = front == 'left', lists
   worker.shapes, worker.looks, worker.take_waiting = shapes, tonumber(looks), take_waiting
   for _, queue in ipairs(worker.in_order) do queue.candidates, queue.left_due = {}, 0 end
 end
 
 -- For a worker that has limits of queues.
---   front, lists   as for `fetch`
---   ...            the queue of each job that frees such slots
-function steps.limit_queues(front, lists, ...)
+--   ...   the queue of each job that frees such slots
+function steps.limit_queues(...)
   worker.has_queue_limits, worker.take_waiting = true, take_limited
-  worker.from_left, worker.lists = front == 'left', lists
   for _, name in ipairs({...}) do vacancies[name] = (vacancies[name] or 0) + 1 end
 end
 
@@ -97,12 +104,13 @@ end
 -- is `to_rank` further on.
 local left_waiting, joined = {}, 1000
 local function join_line(line, limit, words, first, last, to_rank)
-  local payloads, members = call('HMGET', worker.held, unpack(words, first, last)), {}
+  local payloads, members, has_front_job = call('HMGET', worker.held, unpack(words, first, last)), {}, false
   local label = line.queue .. '\n' .. now_text() .. ' ' .. worker.held .. ' '
   for i, payload in ipairs(payloads) do
     if payload then
       joined = joined + 1
       members[#members + 1] = words[first + i - 1 + to_rank]
+      has_front_job = has_front_job or tonumber(members[#members]) == 0
       members[#members + 1] = label .. joined .. '\n' .. payload
       left_waiting[words[first + i - 1]] = true
       give_back_queue_slots(line.queue, words[first + i - 1])
@@ -110,6 +118,7 @@ local function join_line(line, limit, words, first, last, to_rank)
   end
   if not members[1] then return end
   if call('ZCARD', LINE .. line.name) == 0 then consider(add_to_waitlist(line, limit, members[1])) end
+  if has_front_job then put_line_first(line) end
   contested[limit] = true
   call('ZADD', LINE .. line.name, unpack(members))
   call('HDEL', worker.held, unpack(words, first, last))

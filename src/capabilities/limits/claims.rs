@@ -66,13 +66,14 @@ impl Moves<'_> {
                 freed.words(&[&slot.limit, &SlotName(&ack.id, slot)]);
             }
         }
+        let (front, lists) = (self.keys.peer().front().name(), self.keys.queue(""));
+        let shapes = &limits.shapes.text;
         self.using(&LUA)
-            .step(&[&"begin_limits", &limits.shapes.text, &limits.looks]);
+            .step(&[&"begin_limits", shapes, &limits.looks, &front, &lists]);
         if limits.shapes.has_limited_queues() {
             let vacating = acks.iter().filter(|ack| ack.slots.frees_any_of_queue());
             let queues = Vec::from_iter(vacating.map(|ack| &ack.id.queue));
-            let (front, lists) = (self.keys.peer().front().name(), self.keys.queue(""));
-            self.long_step(&[&"limit_queues", &front, &lists], &queues);
+            self.long_step(&[&"limit_queues"], &queues);
         }
         self.bulk_step(&LUA, &[&"free_slots"], &freed)
     }

@@ -126,8 +126,12 @@ local function postpone(waitlist)
   waitlist.is_due, worker.queues[waitlist.queue].has_moved_on = false, true
 end
 
+local function waitlist_for(line, limit)
+  return waitlist_named(line.queue .. '\n' .. line.shape .. '\n' .. limit)
+end
+
 local function add_to_waitlist(line, limit, rank)
-  local waitlist = waitlist_named(line.queue .. '\n' .. line.shape .. '\n' .. limit)
+  local waitlist = waitlist_for(line, limit)
   if call('ZADD', BY_QUEUE .. line.queue, 'NX', now() + 1, waitlist.name) == 1 then
     call('SADD', BY_LIMIT .. limit, waitlist.name)
     tolerate(call, 'SADD', WAITING_QUEUES, line.queue)
@@ -135,6 +139,15 @@ local function add_to_waitlist(line, limit, rank)
   call('ZADD', waitlist.key, rank, line.name)
   waitlist.line = nil
   return waitlist
+end
+
+-- For a line that a job for the front has joined. It may be on the waitlist of any of its limits.
+local function put_line_first(line)
+  for _, limit in ipairs(line.limits) do
+    local waitlist = waitlist_for(line, limit)
+    call('ZADD', waitlist.key, 'XX', '0', line.name)
+    waitlist.line = nil
+  end
 end
 
 local function remove_first_line(waitlist)

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use stdq::admin::LimitOverride;
 use stdq::json::ToJson;
 use stdq::testing::Harness;
-use stdq::{Handlers, Job, Limit, Request};
+use stdq::{Handlers, Job, Limit, Request, WorkerHandle};
 
-use crate::support::{Finished, PROBE, Probe, Redis, stdq};
+use crate::support::{Finished, PROBE, Probe, Redis, stdq, wait_until};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Its arguments are a key and a name.
@@ -94,6 +95,71 @@ fn it_goes_ahead_of_the_jobs_that_wait_for_its_limit() {
     redis.await_waiting(9);
     probe.let_go();
     assert_eq!(probe.await_started(10)[1], "urgent");
+    worker.stop().unwrap();
+}
+
+/// Starts a worker with one thread, whose first job runs while the others wait for their limit.
+fn start_with_backlog(redis: &Redis, probe: &Probe, job: &Job<String>) -> WorkerHandle {
+    let worker = redis.worker(probe.handlers(job)).0;
+    let worker = worker.concurrency(1).prefetch(0).start().unwrap();
+    let (admin, limit) = (redis.admin(), LimitOverride::of(job.class()));
+    wait_until("its limit to be declared", || {
+        admin.set_limit(&limit.clone().concurrent(0)).is_ok()
+    });
+    let jobs = vec![job.with("usual".into()); 9];
+    redis.client().push_all(jobs).unwrap();
+    redis.await_waiting(9);
+    admin.reset_limit(&limit).unwrap();
+    probe.await_started(1);
+    worker
+}
+
+#[test]
+fn it_is_fetched_though_waiting_jobs_could_keep_every_thread_busy() {
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    let job = PROBE.limit(Limit::concurrent(1));
+    let worker = start_with_backlog(&redis, &probe, &job);
+    let urgent = job.with("urgent".into()).front();
+    redis.client().push(urgent).unwrap();
+    probe.let_go();
+    assert_eq!(probe.await_started(10)[1], "urgent");
+    worker.stop().unwrap();
+}
+
+#[test]
+fn it_goes_ahead_of_other_keys_that_wait_for_a_limit_which_they_share() {
+    let (redis, probe) = (Redis::start(), Probe::holding(""));
+    let job = EVENT
+        .limit(Limit::concurrent(1))
+        .limit(Limit::concurrent(5).by("0"));
+    let worker = redis.worker(handlers(&probe, &job)).0.start().unwrap();
+    for key in 0..6 {
+        redis.client().push(event(&job, key, "usual")).unwrap();
+        probe.await_started(1);
+        redis.await_waiting(key.into());
+    }
+    let urgent = event(&job, 5, "urgent").front();
+    redis.client().push(urgent).unwrap();
+    redis.await_waiting(6);
+    probe.let_go();
+    assert_eq!(probe.await_started(7)[1], "urgent");
+    worker.stop().unwrap();
+}
+
+#[test]
+fn its_retry_waits_behind_the_others() {
+    let (redis, probe) = (Redis::start(), Probe::holding("usual"));
+    let job = PROBE.limit(Limit::concurrent(1));
+    let worker = redis.worker(probe.handlers(&job)).0.start().unwrap();
+    let client = redis.client();
+    client.push(job.with("urgent!".into()).front()).unwrap();
+    redis.await_jobs("retry", 1);
+    client.push_all(vec![job.with("usual".into()); 3]).unwrap();
+    redis.await_waiting(2);
+    redis.make_due("retry");
+    redis.await_waiting(3);
+    probe.let_go();
+    assert_eq!(probe.await_started(5)[4], "urgent!");
     worker.stop().unwrap();
 }
 
