@@ -8,7 +8,7 @@ use super::option::Scope;
 use super::rules::OF_QUEUE;
 #[cfg(feature = "cli")]
 use super::{LimitList, QueueLimits, rules::to_json};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::json::{FromJson, Raw};
 use crate::store::Store;
 
@@ -95,6 +95,16 @@ impl DeclaredLimit {
             id.extend([":", key.unwrap_or("*")]);
         }
         id
+    }
+
+    /// The same, if jobs would obey an override of that id.
+    pub(crate) fn id_to_override(&self, key: Option<&str>) -> Result<String> {
+        if self.name == "*" && key.is_some() {
+            return Err(Error::invalid(
+                "the limit of \"*\" counts each class apart, so one key of it cannot be overridden",
+            ));
+        }
+        Ok(self.id(key))
     }
 
     pub(super) fn interval(&self) -> Option<Duration> {

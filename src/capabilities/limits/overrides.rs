@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::option::Scope;
+use super::rules::OF_QUEUE;
 use super::{CHANGE, DeclaredLimit};
 use crate::error::{Error, Result};
 use crate::store::{Moves, Store};
@@ -141,6 +142,9 @@ impl LimitOverride {
                 let whole = [kind, ":", &self.name].concat();
                 ids.push([&whole, ":", key.unwrap_or("*")].concat());
                 ids.extend(key.is_none().then_some(whole));
+                if named.is_empty() && key.is_none() {
+                    ids.push([kind, ":", OF_QUEUE, &self.name].concat());
+                }
             }
         }
         ids
@@ -163,7 +167,8 @@ impl Store {
         let mut counts = Vec::new();
         for (scope, count) in Scope::ALL.into_iter().zip(change.counts) {
             if let Some(count) = count {
-                counts.push((change.pick(&named, scope)?.id(change.key.as_deref()), count));
+                let limit = change.pick(&named, scope)?;
+                counts.push((limit.id_to_override(change.key.as_deref())?, count));
             }
         }
         self.set_overrides(&counts, &all).map(|()| counts)

@@ -114,7 +114,8 @@ pub(super) fn set(page: &Page, id: &str) -> Result<Outcome> {
         return Ok(Outcome::nothing(&html!("{} does not count by a key.", id)));
     }
     let real_key = key.map(|key| page.admin.real_key(key)).transpose()?;
-    store.set_overrides(&[(limit.id(real_key.as_deref()), count)], &declared)?;
+    let real_id = limit.id_to_override(real_key.as_deref())?;
+    store.set_overrides(&[(real_id, count)], &declared)?;
     let id = limit.id(key);
     Ok(Outcome::done(&html!(
         "{} now allows {}.",

@@ -99,7 +99,8 @@ fn the_override_of_one_key_beats_that_of_all_and_outlasts_its_reset() {
 #[test]
 fn the_command_sets_shows_and_resets_and_a_mistake_changes_nothing() {
     let redis = Redis::start();
-    let config = r#"{"queue_limits": {"mail": {"concurrent": 2}}, "jobs": {"Hook": {"limit":
+    let config = r#"{"queue_limits": {"mail": {"concurrent": 2}}, "jobs": {
+        "*": {"limit": {"concurrent": 1, "by": "0"}}, "Hook": {"limit":
         [{"rate": 2, "per": "1s"}, {"rate": 5, "per": "1h"}, {"concurrent": 3, "by": "0"}]}}}"#;
     redis.folder.write("stdq.json", config);
     let run = |line: &str| Finished::run(&mut stdq(&redis, &Vec::from_iter(line.split(' '))));
@@ -116,6 +117,7 @@ fn the_command_sets_shows_and_resets_and_a_mistake_changes_nothing() {
             "no such per_process limit",
         ),
         ("limit set mail --key 7 --concurrent 1", "by a key"),
+        ("limit set * --key 7 --concurrent 0", "each class apart"),
         ("limit reset Hook --rate 1", "takes no count"),
         ("limit Hook", "set NAME"),
     ] {
@@ -149,7 +151,12 @@ fn the_command_sets_shows_and_resets_and_a_mistake_changes_nothing() {
     );
 
     // An override can be ended after its limit has gone.
+    run("limit set mail --concurrent 0").success();
     redis.folder.write("stdq.json", "{}");
+    assert_eq!(
+        run("limit reset mail").success(),
+        "reset concurrent:queue/mail\n"
+    );
     assert_eq!(
         run("limit reset Hook --key 7").success(),
         "reset concurrent:Hook:7\n"
