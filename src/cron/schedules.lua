@@ -113,7 +113,8 @@ function steps.set_schedule(name, definition, expected)
   if after ~= PAUSED then
     local due = math.min(tonumber(call('ZSCORE', NEXT, name)) or math.huge, this_second() + 1)
     if not (old and timing_of(old) == timing_of(definition)) then
-      call('HSET', AFTER, name, math.max(tonumber(after) or 0, due - 1))
+      -- The new timing is owed nothing from before, however long no worker has run.
+      call('HSET', AFTER, name, math.max(tonumber(after) or 0, due - 1, this_second() - 2))
     end
     call('ZADD', NEXT, math.min(due, this_second()), name)
   end

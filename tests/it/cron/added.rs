@@ -127,7 +127,7 @@ fn only_a_tick_that_is_still_owed_is_caught_up() {
             .set_schedule(daily(&redis, name, TICK.with(argument)))
             .unwrap()
     };
-    let owing = ["set again", "replaced", "resumed", "added anew"];
+    let owing = ["set again", "replaced", "resumed", "added anew", "retimed"];
     for name in owing {
         set(name, 1);
     }
@@ -142,6 +142,9 @@ fn only_a_tick_that_is_still_owed_is_caught_up() {
     client.resume_schedule("resumed").unwrap();
     client.remove_schedule("added anew").unwrap();
     set("added anew", 1);
+    let hour = (now(&redis) / 3600 + 11) % 24;
+    let retimed = Schedule::new("retimed", &format!("0 {hour} * * *"), TICK.with(1));
+    client.set_schedule(retimed.unwrap().catch_up(DAY)).unwrap();
     let is_overdue = |name| client.schedule(name).unwrap().unwrap().is_unserved();
     assert!(is_overdue("too old") && !is_overdue("new"));
 
