@@ -9,7 +9,7 @@ use super::moves::Call;
 use super::push::{ADD, Duplicates, why_refused};
 use super::{Answer, Holder, Moves, Packed, Part, Store, keys, lua};
 use crate::capabilities;
-use crate::clock::{Moment, milliseconds};
+use crate::clock::milliseconds;
 use crate::error::{Error, Result};
 use crate::job::{Entry, Payload, Place};
 use crate::redis::{Connection, Reply, Word};
@@ -37,31 +37,15 @@ pub(crate) struct Picked {
     pub bytes: Vec<u8>,
 }
 
-impl Picked {
-    /// A part of it by which Redis can tell that it is still in its place. Redis hashes every byte
-    /// that a script is given, so for a job that has a jid of the usual kind, that is all.
-    fn witness<'a>(&'a self, decision: &'a Decision) -> &'a [u8] {
-        let Decision::Admit(entry, _) = decision else {
-            return &self.bytes;
-        };
-        let jid = entry.payload.jid();
-        let has_it = str::from_utf8(&self.bytes).is_ok_and(|text| text.contains(jid));
-        if jid.len() >= 24 && has_it {
-            jid.as_bytes()
-        } else {
-            &self.bytes
-        }
-    }
-}
-
 /// What a worker has decided on such a job.
 pub(crate) enum Decision {
     /// With the names of the marks that it had before, one after the other.
     Admit(Entry, String),
     /// It needs nothing. This payload gets past the screen.
     Pass(String),
-    /// This payload goes to the back of the queue, in the order of these times.
-    SendBack(String, Option<Moment>),
+    /// This payload goes to where it would be, had it not been pushed to the front. Such a decision
+    /// must be carried out alone.
+    SendBack(String),
     Bury(Payload),
     /// For what is no job.
     BuryAsItIs,
@@ -117,7 +101,7 @@ impl Store {
                 Decision::Pass(payload) => payload,
                 _ => "",
             };
-            rows.row(job.place, &[&job.witness(decision), &replacement]);
+            rows.row(job.place, &[&&job.bytes[..], &replacement]);
             if let Decision::Admit(entry, marks) = decision {
                 admitted.push(entry.clone());
                 old_marks.push(marks);
@@ -141,7 +125,10 @@ impl Store {
         }
         let refusal = moves.answer(|reply| reply);
         moves.add_admitted(&admitted, &links).bury_refused(jobs);
-        moves.send_back(queue, jobs).step(&[&"end_admission"]);
+        if let [(_, Decision::SendBack(payload))] = jobs {
+            moves.step(&[&"send_back", payload]);
+        }
+        moves.step(&[&"end_admission"]);
         Admitting {
             refusal,
             duplicates: moves.duplicates_among(&admitted),
@@ -190,20 +177,6 @@ impl Moves<'_> {
                 capability.pushed(self, jobs);
             }
             self.step(&[&"keep_places"]).step(&[&"place_added"]);
-        }
-        self
-    }
-
-    fn send_back(&mut self, queue: &str, jobs: &[(Picked, Decision)]) -> &mut Self {
-        let mut by_age = Vec::new();
-        for (_, decision) in jobs {
-            if let Decision::SendBack(payload, pushed_at) = decision {
-                let older = by_age.partition_point(|(time, _)| *time <= pushed_at);
-                by_age.insert(older, (pushed_at, payload));
-            }
-        }
-        for (_, payload) in by_age {
-            self.enqueue(queue, &[payload]);
         }
         self
     }

@@ -179,7 +179,12 @@ impl Shared {
             let decision = self.decide(&job, queue, None);
             (job, decision)
         };
-        picked.into_iter().map(decide).collect()
+        let mut jobs = Vec::from_iter(picked.into_iter().map(decide));
+        let is_sent_back = |(_, it): &(_, Decision)| matches!(it, Decision::SendBack(_));
+        if let Some(index) = jobs.iter().position(is_sent_back) {
+            jobs.truncate(index.max(1));
+        }
+        jobs
     }
 
     fn decide(&self, picked: &Picked, queue: &str, refusal: Option<Error>) -> Decision {
@@ -196,7 +201,7 @@ impl Shared {
             return Decision::Pass(job.past_the_screen());
         }
         if let Some(payload) = job.out_of_turn(&options) {
-            return Decision::SendBack(payload, job.moment("enqueued_at"));
+            return Decision::SendBack(payload);
         }
         let (job, now) = (job.identified(), self.store().clock.now());
         match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {

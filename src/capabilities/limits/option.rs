@@ -171,6 +171,11 @@ impl QueueLimits {
         self.0.is_empty()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn queues(&self) -> Vec<String> {
+        self.0.iter().map(|(queue, _)| queue.clone()).collect()
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         for (queue, limits) in &self.0 {
             let owner = ["the limits of the queue ", queue].concat();

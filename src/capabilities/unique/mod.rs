@@ -2,7 +2,8 @@
 //! dropped.
 //!
 //! 1. As a request becomes a payload, `mark` writes the lock's key into it.
-//! 2. `store/push.rs` adds the job in one move, to which `pushed` adds the step `take_locks`.
+//! 2. `store/push.rs` adds the job in one *move*, a list of steps that Redis runs atomically. To that
+//!    `pushed` adds the step `take_locks`.
 //! 3. A worker fetches and runs it like any other job.
 //! 4. `store/ack.rs` lets go of it in one move, to which `acked` adds the step `release_locks`.
 //!
@@ -33,6 +34,9 @@ use crate::store::{ADD, BACKLOG, Groups, JOBS, Moves, Packed, Part, keys, lua};
 
 /// Its lock: the `key`, what it lasts `until`, and its `ttl` in milliseconds.
 pub(crate) const FIELD: &str = "stdq_unique";
+
+/// In place of the queue in which a job leaves its trace.
+const NO_TRACE: &str = "";
 
 static LUA: Part = Part {
     needs: &[&JOBS, &ADD, &BACKLOG],
@@ -130,7 +134,7 @@ impl Capability for UniqueJobs {
                 (Until::Done, Fate::Succeeded | Fate::Died) => {
                     released.rows(ack.queue).row(ack.number, &[&key, &jid])
                 }
-                _ => released.rows("").row(ack.number, &[&key, &jid]),
+                _ => released.rows(NO_TRACE).row(ack.number, &[&key, &jid]),
             };
         }
         moves.grouped_steps(&LUA, "release_locks", &released);

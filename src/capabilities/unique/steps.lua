@@ -5,8 +5,9 @@
 --   once_placed             functions that run after the jobs were written, but for those that are `is_placed`
 --   is_in[number]           whether a job that is being acked is still held; `each_job` calls back for those
 --   column(rows, n, i)      the i-th word of each row, where a row is a number and n words
---   get_all, set_all        MGET and MSET
---   expire_at, has_expired  a key's deadline, which stands in for a TTL; `delete_with_deadlines` removes both
+--   get_all, set_all        MGET, which can be told to tolerate a key of the wrong type, and MSET
+--   call, call_over         a Redis command; the second takes a list of any length
+--   expire_at, has_expired  a key's deadline, since a full Redis would evict a key that had a TTL
 --   tolerate(f, ...)        runs f, and only logs its error
 
 -- A lock is its owner's jid. After a newline may come "ended" or "failed", if the lock outlasts its
@@ -37,7 +38,10 @@ function steps.take_locks(rows)
     if not had_mark(job, 'stdq_unique') then
       local owner, rest = new_owners[lock], nil
       if not owner then owner, rest = parse_live_lock(lock, value) end
-      if not owner and traces[i] and rows[4 * i] == '0' then owner = earlier_equal(traces[i], passed + job.place) end
+      -- The place of a job for the front says nothing of when it came.
+      if not owner and traces[i] and rows[4 * i] == '0' and not is_for_the_front(job.payload) then
+        owner = earlier_equal(traces[i], passed + job.place)
+      end
       if owner then
         job.duplicate_of, job.original_has, job.is_placed = owner, rest, true
       else

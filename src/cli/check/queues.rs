@@ -22,6 +22,7 @@ pub(super) struct Planned {
     registry: Registry,
     /// The queues that each kind of worker is given.
     queue_lists: Vec<Vec<String>>,
+    limited_queues: Vec<String>,
 }
 
 impl Planned {
@@ -38,9 +39,9 @@ impl Planned {
         if queue_lists.is_empty() {
             queue_lists.push(names(&worker.settings.queues));
         }
-        let registry = worker.registry;
         Self {
-            registry,
+            limited_queues: worker.settings.queue_limits.queues(),
+            registry: worker.registry,
             queue_lists,
         }
     }
@@ -103,6 +104,12 @@ pub(super) fn examine(admin: &Admin, planned: Option<&Planned>, report: &mut Rep
     let Some(planned) = planned else {
         return Ok(());
     };
+    for name in &planned.limited_queues {
+        if !planned.serves(name) && queues.iter().all(|queue| queue.name != *name) {
+            let text = format!("{name} has limits, but there is no such queue");
+            report.add(Verdict::Warning, "queues", text);
+        }
+    }
     for queue in unserved(&queues, &workers) {
         let name = &queue.name;
         let jobs = Count((queue.size + queue.waiting) as usize, "job");

@@ -7,6 +7,9 @@ local function is_for_the_front(payload)
   return payload:sub(1, 19) == '{"stdq_front":true,' and payload:sub(-11) ~= ',"stdq":{}}'
 end
 
+-- How many jobs this script has put at the front of each queue.
+local added_at_the_front = {}
+
 local function add_to_queue(queue, payloads)
   local back, front = {}, {}
   for i = 1, #payloads do
@@ -15,6 +18,7 @@ local function add_to_queue(queue, payloads)
   tolerate(call, 'SADD', NAMESPACE .. 'queues', queue)
   call_over('LPUSH', NAMESPACE .. 'queue:' .. queue, back)
   call_over('RPUSH', NAMESPACE .. 'queue:' .. queue, front)
+  if front[1] then added_at_the_front[queue] = (added_at_the_front[queue] or 0) + #front end
   return true
 end
 

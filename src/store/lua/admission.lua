@@ -31,8 +31,9 @@ function steps.read_unadmitted(queue, identity, turn_milliseconds, most, screens
   return picked
 end
 
--- Goes on only if these jobs are still where they were read. Otherwise the result is 2.
---   rows   a job's place, a text that tells it from any other, and what replaces it there or ''
+-- Goes on only if these jobs are still as and where they were read. Otherwise the result is 2. Nothing
+-- less than the whole payload will do, since another worker may have admitted a job in its place.
+--   rows   a job's place, its payload, and what replaces it there or ''
 function steps.begin_admission(queue, rows)
   call('DEL', OWN .. 'admitter:' .. queue)
   local list, count = NAMESPACE .. 'queue:' .. queue, rows[#rows - 2]
@@ -40,7 +41,7 @@ function steps.begin_admission(queue, rows)
   local front = #rows > count / 2 and call('LRANGE', list, -count, -1)
   for at = 1, #rows, 3 do
     local payload = front and front[#front + 1 - rows[at]] or call('LINDEX', list, -rows[at])
-    if not (payload and find(payload, rows[at + 1], 1, true)) then return 2 end
+    if payload ~= rows[at + 1] then return 2 end
   end
   admitting.queue, admitting.list, admitting.front, admitting.rows = queue, list, front, rows
 end
@@ -65,6 +66,27 @@ function steps.keep_places()
   if duplicates > 0 then tolerate(call, 'INCRBY', OWN .. 'stat:duplicates', duplicates) end
 end
 
+-- In seconds, though Sidekiq 8 writes milliseconds.
+local function enqueued_at(payload)
+  local time = tonumber(payload:match('"enqueued_at":%s*([%d.]+)'))
+  return time and time > 1e11 and time / 1000 or time
+end
+
+-- Adds the one job that is being admitted anew, in front of those that were pushed after it.
+function steps.send_back(payload)
+  local list, time = admitting.list, enqueued_at(payload) or math.huge
+  local later, earlier = -1, call('LLEN', list) - admitting.rows[1]
+  while earlier - later > 1 do
+    local middle = math.floor((later + earlier) / 2)
+    if (enqueued_at(call('LINDEX', list, middle)) or 0) > time then later = middle else earlier = middle end
+  end
+  if earlier > 0 and is_allowed('LINSERT', list, 'BEFORE', '', '') then
+    call('LINSERT', list, 'BEFORE', call('LINDEX', list, earlier), payload)
+  else
+    call('LPUSH', list, payload)
+  end
+end
+
 local function replace_one_by_one(list, rows)
   for at = 3, #rows, 3 do
     if rows[at] == '' then return false end
@@ -74,8 +96,14 @@ local function replace_one_by_one(list, rows)
   return true
 end
 
+-- What the steps before it have released may have gone in front of these jobs.
 function steps.end_admission()
-  local list, rows, count = admitting.list, admitting.rows, admitting.rows[#admitting.rows - 2]
+  local list, rows, newcomers = admitting.list, admitting.rows, added_at_the_front[admitting.queue]
+  if newcomers then
+    admitting.front = nil
+    for at = 1, #rows, 3 do rows[at] = rows[at] + newcomers end
+  end
+  local count = rows[#rows - 2]
   admitting.written = count
   if not admitting.front and replace_one_by_one(list, rows) then return end
   local front, kept, size = admitting.front or call('LRANGE', list, -count, -1), {}, 0

@@ -143,3 +143,15 @@ fn it_asks_for_exactly_the_commands_of_the_manuals_acl() {
         assert!(found.to_lowercase().contains(name), "{command}: {found}");
     }
 }
+
+#[test]
+fn limits_for_a_misspelt_queue_get_a_warning() {
+    let redis = durable();
+    let limits = r#"{"queue_limits": {"mail": {"concurrent": 1}, "mial": {"concurrent": 1}}, "#;
+    let config = CONFIG.replacen('{', limits, 1);
+    redis.folder.write("stdq.json", config);
+    assert_eq!(
+        findings(attempt(&redis, "check --strict")),
+        ["warning queues mial has limits, but there is no such queue"]
+    );
+}

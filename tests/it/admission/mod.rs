@@ -3,6 +3,7 @@
 mod batches;
 mod manual;
 mod order;
+mod races;
 mod settings;
 mod unique;
 

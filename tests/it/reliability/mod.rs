@@ -25,7 +25,7 @@ mod wrong_types;
 mod app;
 mod journal;
 mod life;
-mod proxy;
+pub mod proxy;
 mod sentinels;
 
 use std::io::{Read, Write};
