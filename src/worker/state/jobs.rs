@@ -233,6 +233,11 @@ impl Jobs {
         withdrawn
     }
 
+    /// Whether the job's runner is full, and the worker would fetch the job for a free thread all the same.
+    pub(super) fn is_fetched_in_vain(&self, job: &HeldJob) -> bool {
+        self.sections().is_none() && !self.seats.has_room_for(job)
+    }
+
     pub(in crate::worker) fn can_start(&self) -> bool {
         self.has_granted() || self.next_ready().is_some()
     }

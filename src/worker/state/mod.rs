@@ -43,6 +43,9 @@ use throttle::Throttle;
 
 /// An ack waits less than two ticks for a sync.
 pub(super) const TICK: Duration = Duration::from_millis(4);
+/// How long jobs that found their runner full are left to other workers. Without that pause, the
+/// sync that requeues them would fetch them again.
+const LEFT_TO_OTHERS: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Mode {
@@ -73,6 +76,7 @@ pub(super) struct WorkerState {
     buffers: SpareBuffers,
     /// Orders to cancel that came while some jobs were away with a sync.
     late_cancels: Vec<String>,
+    no_fetch_until: Option<Instant>,
 }
 
 impl WorkerState {
@@ -90,6 +94,7 @@ impl WorkerState {
             throttle: Throttle::new(settings.concurrency),
             buffers: SpareBuffers::default(),
             late_cancels: Vec::new(),
+            no_fetch_until: None,
         }
     }
 
@@ -158,6 +163,9 @@ impl WorkerState {
         } else if self.jobs.first_start_by().is_some_and(|time| time < now) {
             self.demand.stalled();
             for job in self.jobs.withdraw_stale(now) {
+                if self.jobs.is_fetched_in_vain(&job) {
+                    self.no_fetch_until = Some(now + LEFT_TO_OTHERS);
+                }
                 self.acks.add(job.ack_unstarted(Disposition::Requeue), now);
             }
         }
@@ -203,6 +211,7 @@ impl WorkerState {
         self.requeue_stale_in_order(now);
         self.queues.wake_waiting_if_due(now);
         self.buffers.free_if_due(now);
+        self.no_fetch_until.take_if(|time| *time <= now);
         if self
             .acks
             .next_try()
@@ -230,6 +239,7 @@ impl WorkerState {
             self.throttle.next_raise(),
             self.buffers.kept_until(),
             self.acks.next_try(),
+            self.no_fetch_until,
         ]
         .into_iter()
         .flatten()

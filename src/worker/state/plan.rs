@@ -90,8 +90,12 @@ impl WorkerState {
         self.jobs.has_claims_to_make() || self.acks.frees_slots()
     }
 
+    fn may_fetch(&self) -> bool {
+        self.mode == Mode::Working && self.no_fetch_until.is_none()
+    }
+
     fn needs_jobs(&self) -> bool {
-        self.mode == Mode::Working
+        self.may_fetch()
             && self.queues.any_active()
             && match self.jobs.sections() {
                 None => self.demand.runs_low(self.jobs.supply()),
@@ -127,8 +131,7 @@ impl WorkerState {
         self.acks.take(&mut buffers.acks);
         // Acks that do not fit one sync must not pile up behind new jobs. Another sync may have
         // begun to requeue while this one waited for its token.
-        let takes_jobs =
-            self.mode == Mode::Working && self.acks.is_empty() && !self.link.is_requeueing();
+        let takes_jobs = self.may_fetch() && self.acks.is_empty() && !self.link.is_requeueing();
         let (offer, section) = if takes_jobs {
             self.next_offer()
         } else {

@@ -158,6 +158,28 @@ fn a_job_counts_as_started_only_once_its_runner_has_room() {
 }
 
 #[test]
+fn a_job_whose_runner_is_full_goes_to_another_worker() {
+    let redis = Redis::start();
+    let config = json!({
+        "runners": {"py": {"command": ["python3", source("tests/apps/runner.py")]}},
+        "jobs": {"A": {"runner": "py"}, "*": {"command": "echo passed"}},
+    });
+    redis.folder.write("stdq.json", config.to_string());
+    for _ in 0..2 {
+        push(&redis, "A", json!(["await", "go"]));
+    }
+    push(&redis, "B", json!([]));
+    let full = work(&redis, &[]);
+    full.out.await_text("await in", 1);
+    full.out.await_text("passed", 1);
+    let idle = work(&redis, &[]);
+    idle.out.await_text("await in", 1);
+    redis.folder.write("go", "");
+    stop(full);
+    stop(idle);
+}
+
+#[test]
 fn a_runner_s_own_payload_for_a_job_cannot_lose_its_place_in_an_order() {
     let redis = Redis::start();
     configure_runner(&redis, json!({}));
