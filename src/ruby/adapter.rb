@@ -139,7 +139,10 @@ module Stdq
     # The same, but only if all that has come is jobs. Anything else is left for `read`.
     def read_jobs
       chunk = @input.recv_nonblock(CHUNK_SIZE, Socket::MSG_PEEK, @chunk, exception: false)
-      read(chunk.bytesize) if @unread.empty? && chunk.is_a?(String) && !chunk.empty? && !chunk.match?(/^\D/)
+      return unless @unread.empty? && chunk.is_a?(String)
+
+      # A job's line begins with its id. One pattern with ^ would take ten times as long as these two.
+      read(chunk.bytesize) if chunk.match?(/\A\d/) && !chunk.match?(/\n\D/)
     rescue Errno::ECONNRESET
       nil
     end

@@ -10,6 +10,7 @@ module Stdq
     POP_TIMEOUT = 2
     # The worker refills these seats while the other jobs run.
     ANSWERS_IN_A_WRITE = 8
+    LONGEST_TURN = 0.002
     UNBROKEN = {Object => :never}.compare_by_identity.freeze
     Capsule = Struct.new(:weights, :fixed_row, :rows)
 
@@ -36,6 +37,7 @@ module Stdq
       @capsules = {}
       @rows = []
       @running = {}
+      @turn_ends_at = 0
     end
 
     def add_capsule(name, threads, weights, is_plain:, is_only:)
@@ -109,6 +111,16 @@ module Stdq
         @outbox.hurry
         @read_jobs.call if row.runs.empty? && @running.empty?
       end
+      let_others_run
+    end
+
+    # Under Sidekiq, the app's other threads get their turns during each pop.
+    def let_others_run
+      now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      return if now < @turn_ends_at
+
+      @turn_ends_at = now + LONGEST_TURN
+      Thread.pass
     end
 
     def new_row(queues)
