@@ -1,6 +1,6 @@
 //! Recording what became of held jobs.
 
-use super::jobs::{BACKLOG, JOBS, pack_ids};
+use super::jobs::{JOBS, pack_ids};
 use super::{Answer, Answers, Groups, HeldId, Holder, Moves};
 use crate::capabilities::limits::Slots;
 use crate::capabilities::{self, Acked, Fate};
@@ -157,9 +157,7 @@ impl Moves<'_> {
             if ack.goes_to_the_front() {
                 self.for_job(*number, &mut |moves| {
                     moves.place_one(held, ack);
-                    moves
-                        .using(&BACKLOG)
-                        .step(&[&"count_return", &ack.id.queue]);
+                    moves.count_return(&ack.id.queue);
                 });
             }
         }

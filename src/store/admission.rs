@@ -12,10 +12,13 @@ use crate::capabilities;
 use crate::clock::milliseconds;
 use crate::error::{Error, Result};
 use crate::job::{Entry, Payload, Place};
-use crate::redis::{Connection, Reply, Word};
+use crate::redis::{Connection, Reply};
 
 /// How far into a queue one admission looks.
 const MAX_JOBS: usize = 512;
+/// How many classes Redis remembers as admitted, and for how long after the last admission.
+const MAX_CLASSES: i64 = 64;
+const CLASSES_LAST: Duration = Duration::from_secs(30 * 86_400);
 /// How long other workers leave the jobs that one has read to that one.
 pub(crate) const ADMITTERS_TURN: Duration = Duration::from_millis(100);
 
@@ -28,6 +31,8 @@ keys! {
     /// Counter of the jobs that admission dropped as duplicates.
     #[cfg(feature = "admin")]
     duplicates() = own "stat:duplicates";
+    /// Sorted set of "<queue>\n<class>", by when such a job was last admitted.
+    admitted_classes() = own "admitted";
 }
 
 /// A job that the screen has picked.
@@ -45,7 +50,7 @@ pub(crate) enum Decision {
     Pass(String),
     /// This payload goes to where it would be, had it not been pushed to the front. Such a decision
     /// must be carried out alone.
-    SendBack(String),
+    SendBack(Payload),
     Bury(Payload),
     /// For what is no job.
     BuryAsItIs,
@@ -62,6 +67,17 @@ pub(crate) enum Admission {
     Overtaken,
     /// Nothing was written, because of one of the jobs.
     Refused(Error),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct AdmissionPlan<'a> {
+    pub queue: &'a str,
+    pub jobs: &'a [(Picked, Decision)],
+    pub screens: &'a [&'a str],
+    /// Those whose own options the jobs lacked.
+    pub classes: &'a [&'a str],
+    /// Whether the same call is to read the next jobs.
+    pub reads_on: bool,
 }
 
 /// Decisions that are ready to be carried out.
@@ -82,18 +98,28 @@ impl Store {
         screens: &[&str],
     ) -> Result<Option<Vec<Picked>>> {
         let mut look = self.moves_by(holder);
-        let found = look.read_unadmitted(queue, screens);
+        let found = look.use_screens(screens).read_unadmitted(queue);
         look.send(connection)?.take(found)
     }
 
-    /// With `screens`, the same call reads the next jobs.
-    pub(crate) fn prepare_admission(
-        &self,
-        holder: &Holder,
-        queue: &str,
-        jobs: &[(Picked, Decision)],
-        screens: Option<&[&str]>,
-    ) -> Admitting {
+    /// The queues and classes that workers have lately had to admit. A worker that starts screens
+    /// them at once, since a job that it fetched unawares could be parted from its duplicates.
+    pub(crate) fn read_admitted_classes(&self) -> Result<Vec<(String, String)>> {
+        let mut look = self.moves();
+        look.step(&[&"reply", &"ZRANGE", &self.keys.admitted_classes(), &0, &-1])
+            .end();
+        let split = |text: &String| text.split_once('\n').map(|(a, b)| (a.into(), b.into()));
+        let members = look.apply_one()?.into_texts();
+        Ok(members.iter().filter_map(split).collect())
+    }
+
+    pub(crate) fn prepare_admission(&self, holder: &Holder, plan: &AdmissionPlan) -> Admitting {
+        let AdmissionPlan {
+            queue,
+            jobs,
+            screens,
+            ..
+        } = *plan;
         let (mut rows, mut links, mut admitted) = (Packed::new(), Packed::new(), Vec::new());
         let mut old_marks = Vec::new();
         for (row, (job, decision)) in (1..).zip(jobs) {
@@ -110,7 +136,7 @@ impl Store {
         }
 
         let mut moves = self.moves_by(holder);
-        moves.precondition();
+        moves.precondition().use_screens(screens);
         moves.bulk_step(&ADMISSION, &[&"begin_admission", &queue], &rows);
         moves.expect_places(&admitted);
         let is_buried = |it: &Decision| matches!(it, Decision::Bury(_) | Decision::BuryAsItIs);
@@ -125,14 +151,15 @@ impl Store {
         }
         let refusal = moves.answer(|reply| reply);
         moves.add_admitted(&admitted, &links).bury_refused(jobs);
-        if let [(_, Decision::SendBack(payload))] = jobs {
-            moves.step(&[&"send_back", payload]);
+        if let [(_, Decision::SendBack(job))] = jobs {
+            moves.step(&[&"send_back", &job.text(), &job.class()]);
         }
         moves.step(&[&"end_admission"]);
+        moves.note_admitted_classes(queue, plan.classes);
         Admitting {
             refusal,
             duplicates: moves.duplicates_among(&admitted),
-            next: screens.map(|screens| moves.read_unadmitted(queue, screens)),
+            next: plan.reads_on.then(|| moves.read_unadmitted(queue)),
             call: moves.to_call(),
         }
     }
@@ -156,10 +183,14 @@ impl Store {
 }
 
 impl Moves<'_> {
-    fn read_unadmitted(&mut self, queue: &str, screens: &[&str]) -> Answer<Option<Vec<Picked>>> {
+    fn use_screens(&mut self, screens: &[&str]) -> &mut Self {
+        self.using(&ADMISSION)
+            .step_with_list(&[&"use_screens"], screens)
+    }
+
+    fn read_unadmitted(&mut self, queue: &str) -> Answer<Option<Vec<Picked>>> {
         let (worker, turn) = (self.author, milliseconds(ADMITTERS_TURN));
-        let head: [&dyn Word; 5] = [&"read_unadmitted", &queue, &worker, &turn, &MAX_JOBS];
-        self.using(&ADMISSION).step_with_list(&head, screens);
+        self.step(&[&"read_unadmitted", &queue, &worker, &turn, &MAX_JOBS]);
         self.answer(|found| {
             let picked = |(place, payload): (Reply, Reply)| Picked {
                 place: place.integer() as usize,
@@ -167,6 +198,17 @@ impl Moves<'_> {
             };
             (found != Reply::Integer(0)).then(|| found.into_pairs().map(picked).collect())
         })
+    }
+
+    fn note_admitted_classes(&mut self, queue: &str, classes: &[&str]) {
+        let (set, now) = (self.keys.admitted_classes(), self.now);
+        for class in classes {
+            self.step(&[&"try", &"ZADD", &set, &now, &[queue, class].join("\n")]);
+        }
+        if !classes.is_empty() {
+            self.step(&[&"try", &"ZREMRANGEBYRANK", &set, &0, &(-1 - MAX_CLASSES)]);
+            self.expire_in(&set, CLASSES_LAST);
+        }
     }
 
     fn add_admitted(&mut self, jobs: &[Entry], links: &Packed) -> &mut Self {
@@ -184,10 +226,14 @@ impl Moves<'_> {
     fn bury_refused(&mut self, jobs: &[(Picked, Decision)]) -> &mut Self {
         for (job, decision) in jobs {
             match decision {
-                Decision::Bury(dead) => self.place(Place::Dead, dead.text()).died_unrun(&job.bytes),
+                Decision::Bury(dead) => self.place(Place::Dead, dead.text()),
                 Decision::BuryAsItIs => self.bury(&job.bytes),
-                Decision::Admit(..) | Decision::Pass(_) | Decision::SendBack(..) => self,
+                Decision::Admit(..) | Decision::Pass(_) | Decision::SendBack(_) => continue,
             };
+            // Other jobs are written by now, so nothing may stop the move.
+            self.find_one().try_for_job(1, &mut |moves| {
+                moves.died_unrun(&job.bytes);
+            });
         }
         self
     }

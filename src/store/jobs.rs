@@ -29,6 +29,11 @@ impl Moves<'_> {
         self.bulk_step(&JOBS, &[&"find_held", &held], ids)
     }
 
+    /// For a job that was fetched, and is now back at the front of its queue.
+    pub(super) fn count_return(&mut self, queue: &str) -> &mut Self {
+        self.using(&BACKLOG).step(&[&"count_return", &queue])
+    }
+
     /// For the one job of a move whose guard has passed. Its number is 1.
     pub(crate) fn find_one(&mut self) -> &mut Self {
         self.using(&JOBS).step(&[&"find_one"])

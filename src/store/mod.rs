@@ -35,7 +35,7 @@ mod upkeep;
 mod watch;
 
 pub(crate) use ack::{Ack, Unrecorded};
-pub(crate) use admission::{ADMITTERS_TURN, Admission, Admitting, Decision, Picked};
+pub(crate) use admission::{ADMITTERS_TURN, Admission, AdmissionPlan, Admitting, Decision, Picked};
 pub(crate) use fetch::{FETCH, Fetch, Fetched, Screen};
 pub(crate) use held::{HeldId, Holder, Queue};
 pub(crate) use jobs::{BACKLOG, JOBS, pack_ids};

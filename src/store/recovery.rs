@@ -93,7 +93,8 @@ impl Store {
                 Ok(counted) if counted.len() <= MAX_PAYLOAD => {
                     moves
                         .enqueue_first(&id.queue, counted.as_bytes())
-                        .hash_delete(&held, &[id]);
+                        .hash_delete(&held, &[id])
+                        .count_return(&id.queue);
                 }
                 Ok(oversized) => {
                     let problem =

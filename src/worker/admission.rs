@@ -9,13 +9,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use crate::capabilities;
+use crate::capabilities::Admission::{BeforeItIsFetched, BeforeItRuns};
+use crate::capabilities::marks_needed;
 use crate::error::{Error, Result};
 use crate::handler::{ANY_CLASS, Registry};
 use crate::job::Payload;
 use crate::log::{LogLevel, Subject};
 use crate::redis::Connection;
-use crate::store::{ADMITTERS_TURN, Admission, Admitting, Decision, Picked, Screen};
+use crate::store::{ADMITTERS_TURN, Admission, AdmissionPlan, Admitting, Decision, Picked, Screen};
 use crate::util::threads::lock;
 
 /// A handler for `"*"` can meet any number of classes. Each screen costs Redis a search of each job.
@@ -53,16 +54,13 @@ struct Prepared {
 pub(super) struct ReadAhead(Arc<str>, Vec<Picked>);
 
 impl Admitter {
-    /// A class is screened only once one of its jobs has come without a mark, and only in that
+    /// A class is screened only once a worker has met one of its jobs without a mark, and only in that
     /// queue, unless fetching even one such job would do harm.
     pub(super) fn new(registry: &Registry) -> Self {
         let mut screens = Vec::new();
         for handler in &registry.handlers {
             let class = Some(handler.class).filter(|class| *class != ANY_CLASS);
-            let marks = capabilities::marks_needed(
-                &handler.options,
-                capabilities::Admission::BeforeItIsFetched,
-            );
+            let marks = marks_needed(&handler.options, BeforeItIsFetched);
             screens.extend(marks.map(|mark| Screen::new(None, class, mark)));
         }
         Self {
@@ -78,9 +76,9 @@ impl Admitter {
 
     pub(super) fn screen(&self, queue: &Arc<str>, class: &str, mark: &str) {
         let mut screens = lock(&self.screens);
-        let class = Some(class).filter(|_| screens.len() < MAX_SCREENS);
+        let class = Some(class).filter(|it| *it != ANY_CLASS && screens.len() < MAX_SCREENS);
         let screen = Screen::new(Some(queue.clone()), class, mark);
-        if !screens.contains(&screen) {
+        if !screens.contains(&screen) && !screens.contains(&Screen::new(None, class, mark)) {
             *screens = screens.iter().cloned().chain([screen]).collect();
         }
     }
@@ -95,17 +93,14 @@ impl Shared {
     /// `round` is from before the fetch that stopped. If another thread has admitted since, the next
     /// fetch will get further.
     #[inline(never)]
-    pub(super) fn admit(
-        &self,
-        connection: &mut Connection,
-        queue: &Arc<str>,
-        round: u64,
-    ) -> Option<ReadAhead> {
+    pub(super) fn admit(&self, queue: &Arc<str>, round: u64) -> Option<ReadAhead> {
         let mut turn = lock(&self.admitter.turn);
         if self.admitter.round() != round {
             return None;
         }
-        let next = self.admit_front(connection, queue, &mut turn);
+        let next = self.store().token().and_then(|mut token| {
+            self.admit_front(self.store().connection(&mut token)?, queue, &mut turn)
+        });
         if let Err(error) = &next {
             let action = format_args!("cannot admit the jobs of {queue}");
             let error = error.clone().within(&action);
@@ -168,10 +163,39 @@ impl Shared {
 
     fn prepare(&self, queue: Arc<str>, jobs: Vec<(Picked, Decision)>, reads_on: bool) -> Prepared {
         let screens = self.admitter.screens();
-        let screens = reads_on.then(|| Screen::words_for(&screens, &queue));
-        let store = self.store();
-        let call = store.prepare_admission(&self.holder, &queue, &jobs, screens.as_deref());
+        let plan = AdmissionPlan {
+            queue: &queue,
+            jobs: &jobs,
+            screens: &Screen::words_for(&screens, &queue),
+            classes: &self.classes_that_lacked_marks(&jobs),
+            reads_on,
+        };
+        let call = self.store().prepare_admission(&self.holder, &plan);
         Prepared { queue, jobs, call }
+    }
+
+    fn classes_that_lacked_marks(&self, jobs: &[(Picked, Decision)]) -> Vec<&'static str> {
+        let mut classes = Vec::new();
+        for (_, decision) in jobs {
+            if let Decision::Admit(job, old_marks) = decision
+                && let Some(handler) = self.registry.find(job.payload.class())
+                && !classes.contains(&handler.class)
+                && marks_needed(&handler.options, BeforeItRuns).any(|it| !old_marks.contains(it))
+            {
+                classes.push(handler.class);
+            }
+        }
+        classes
+    }
+
+    /// Screens what other workers have had to admit.
+    pub(super) fn learn_screens(&self) -> Result<()> {
+        for (queue, class) in self.store().read_admitted_classes()? {
+            for mark in marks_needed(self.registry.options(&class), BeforeItRuns) {
+                self.admitter.screen(&queue[..].into(), &class, mark);
+            }
+        }
+        Ok(())
     }
 
     fn decide_all(&self, picked: Vec<Picked>, queue: &str) -> Vec<(Picked, Decision)> {
@@ -200,8 +224,8 @@ impl Shared {
         if !job.needs_admission(&options) || job.unknown_field().is_some() {
             return Decision::Pass(job.past_the_screen());
         }
-        if let Some(payload) = job.out_of_turn(&options) {
-            return Decision::SendBack(payload);
+        if let Some(in_turn) = job.out_of_turn(&options) {
+            return Decision::SendBack(in_turn);
         }
         let (job, now) = (job.identified(), self.store().clock.now());
         match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {

@@ -45,7 +45,7 @@ impl Shared {
         let mut plan = state.plan_sync(by, now);
         let requeues = plan.buffers.acks.iter().any(Ack::goes_to_the_front);
         if requeues {
-            state.link.set_requeueing(true);
+            state.link.requeue_opened();
         }
         let is_stopping = state.mode() == Mode::Stopping;
         self.call_for_help(&mut state, now);
@@ -76,7 +76,7 @@ impl Shared {
             Err(_) => state.link.lose_track(),
         }
         if requeues {
-            state.link.set_requeueing(false);
+            state.link.requeue_closed();
         }
         state.end_sync(plan, now);
         state.link.sync_closed();
@@ -96,7 +96,8 @@ impl Shared {
         drop(state);
         let held = catching_panics("a call to Redis", || {
             if is_first {
-                self.upgrade()?;
+                self.unless_refused(self.store().upgrade().map(drop))?;
+                self.unless_refused(self.learn_screens())?;
             }
             self.store().reconcile(&self.holder, epoch)
         });
@@ -111,10 +112,10 @@ impl Shared {
     }
 
     /// What Redis refuses stays where it is, and must not keep the worker from its other jobs.
-    fn upgrade(&self) -> Result<()> {
-        match self.store().upgrade() {
+    fn unless_refused(&self, outcome: Result<()>) -> Result<()> {
+        match outcome {
             Err(error) if error.kind() == ErrorKind::Refused => self.store().complain(error),
-            outcome => drop(outcome?),
+            outcome => outcome?,
         }
         Ok(())
     }
@@ -158,8 +159,6 @@ impl Shared {
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
         let mut reply = reply?;
         let round_trip = sent.elapsed();
-        let to_admit = reply.fetched.to_admit.as_ref();
-        let read_ahead = to_admit.and_then(|queue| self.admit(connection, queue, round));
         drop(token);
 
         let arrivals = &mut plan.buffers.arrivals;
@@ -172,6 +171,10 @@ impl Shared {
         for job in reply.fetched.take_jobs(&request) {
             arrivals.push(self.take_in(job, &mut intake));
         }
+        // Jobs that go back for admission must come before those at which the fetch stopped.
+        let to_admit = reply.fetched.to_admit.as_ref();
+        let to_admit = to_admit.filter(|queue| !intake.returning.contains(queue));
+        let read_ahead = to_admit.and_then(|queue| self.admit(queue, round));
         let fetched = arrivals.len();
         if !reply.evicted {
             for (job, result) in plan.claims.jobs.drain(..).zip(&reply.claims) {

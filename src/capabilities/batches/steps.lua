@@ -127,7 +127,7 @@ function steps.join_batches(rows)
     if job.duplicate_of or job.is_replaceable then
       local set = job.original_has == 'failed' and ':failed'
       if job.original_has ~= 'ended' then stand_in(BATCH .. id, job.duplicate_of or job.jid, set) end
-      if has_joined and job.duplicate_of then append(replaced, id, job.jid) end
+      if has_joined and job.duplicate_of and job.duplicate_of ~= job.jid then append(replaced, id, job.jid) end
     elseif not has_joined then
       append(members, id, job.jid)
     end

@@ -41,7 +41,8 @@ local function queue_to_defer_to(deferral, job, key, class)
 end
 
 local function defer(deferral, job, key, queue, unstamped)
-  local delay = job.due == '' and '' or string.format('"in":%.3f', math.max(0, job.due - now()) + 0.002)
+  local delay = queue == job.queue and '' or '"in":0'
+  if job.due ~= '' then delay = string.format('"in":%.3f', math.max(0, job.due - now()) + 0.002) end
   job.via, job.payload = queue, unstamped:sub(1, -2) .. enqueued_now() .. ',"stdq":{' .. delay .. '}}'
   deferral.queue_of[key], deferral.deferred[key] = queue, queue .. '\n' .. job.jid
 end
@@ -72,6 +73,11 @@ end
 --   rows   a key, the job's payload without "enqueued_at", and its class
 function steps.join_orders(rows)
   local first_of, firsts, behind, deferral = {}, {}, {}, begin_deferral()
+  once_placed[#once_placed + 1] = function()
+    for key, entries in pairs(behind) do call_over('RPUSH', BEHIND .. key, entries) end
+    call_over('HSET', FIRSTS, firsts)
+    tolerate(end_deferral, deferral)
+  end
   for at = 1, #rows, 4 do
     local job, key = added[rows[at]], rows[at + 1]
     first_of[key] = first_of[key] or call('HGET', FIRSTS, key)
@@ -92,9 +98,4 @@ function steps.join_orders(rows)
   end
   -- A key of the wrong type must fail before any other is written.
   for key in pairs(behind) do call('LLEN', BEHIND .. key) end
-  for key, entries in pairs(behind) do call_over('RPUSH', BEHIND .. key, entries) end
-  once_placed[#once_placed + 1] = function()
-    call_over('HSET', FIRSTS, firsts)
-    tolerate(end_deferral, deferral)
-  end
 end

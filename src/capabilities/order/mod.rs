@@ -17,7 +17,7 @@ use std::borrow::Cow;
 
 use super::{Acked, Admission, Capability, Fate};
 use crate::clock::Moment;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Value;
 use crate::store::{ADD, Groups, JOBS, Moves, Packed, Part, UPGRADE, keys, lua};
@@ -64,13 +64,6 @@ impl Capability for OrderedJobs {
         if let Some(mark) = mark_for(request) {
             request.set_mark(FIELD, mark);
         }
-        if request.unique.is_some_and(|it| !it.delay().is_zero())
-            && request
-                .get(FIELD)
-                .is_some_and(|it| it.as_object().is_some())
-        {
-            return Err(Error::invalid("it cannot be both ordered and debounced"));
-        }
         Ok(())
     }
 
@@ -109,6 +102,11 @@ impl Capability for OrderedJobs {
         moves.grouped_steps(&LUA, "advance_orders", &ended);
         moves.bulk_step(&LUA, &[&"stop_orders"], &stopped);
     }
+}
+
+pub(super) fn is_ordered(request: &Request) -> bool {
+    let mark = request.get(FIELD);
+    mark.map_or(request.order.is_some(), |it| it.as_object().is_some())
 }
 
 /// `None` also if it has the mark already, as one that was read from JSON may.

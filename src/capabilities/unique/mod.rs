@@ -25,7 +25,7 @@ pub(crate) use option::{Until, key_of};
 
 use std::time::Duration;
 
-use super::{Acked, Admission, Capability, Fate, Start, Started, batches, results};
+use super::{Acked, Admission, Capability, Fate, Start, Started, batches, order, results};
 use crate::clock::{Moment, milliseconds};
 use crate::error::{Error, Result};
 use crate::job::{Entry, Options, Payload, Request};
@@ -66,6 +66,9 @@ impl Capability for UniqueJobs {
                 None => Ok(()),
             };
         };
+        if !unique.delay().is_zero() && order::is_ordered(request) {
+            return Err(Error::invalid("it cannot be both ordered and debounced"));
+        }
         *due = (*due).max(now + unique.delay());
         let mut lock = Object::default();
         lock.insert("until", unique.until);

@@ -36,25 +36,31 @@ impl Payload {
         draft.set(field::SCREENED, &true).finish()
     }
 
-    /// Its text for the back of its queue, if it was pushed to the front though its class needs it
+    /// The job for the back of its queue, if it was pushed to the front though its class needs it
     /// to keep its place among the others.
-    pub(crate) fn out_of_turn(&self, options: &Options) -> Option<String> {
+    pub(crate) fn out_of_turn(&self, options: &Options) -> Option<Self> {
         let mut needed = capabilities::marks_needed(options, Admission::BeforeItIsFetched);
         let has_jumped = self.is_for_the_front() && needed.any(|mark| !self.has(mark));
-        has_jumped.then(|| self.edit().remove(&[field::FRONT]).finish())
+        let text = has_jumped.then(|| self.edit().remove(&[field::FRONT]).finish())?;
+        Self::parse(text.into()).ok()
     }
 
     /// The job as a client that knew all would have pushed it, at the time when this one did.
     pub(crate) fn admitted(&self, queue: &str, options: &Options, now: Moment) -> Result<Entry> {
         let mut request = self.as_request(options)?;
+        for mark in self.marks() {
+            request.set_mark(mark, self.get(mark));
+        }
         let pushed_at = self.own_time().map_or(now, |time| time.min(now));
         let at = request.mark(pushed_at, &|mark| self.has(mark))?;
         if self.jid().contains('\n') {
             return Err(Error::invalid("its jid has a line break"));
         }
 
-        // A push that defers its job may send it through another queue than its own.
-        let own_queue = self.has_a_mark().then(|| self.string("queue")).flatten();
+        // A push that defers its job through another queue than its own always gives it a delay.
+        let is_passing_through =
+            self.has_a_mark() && self.get(SETTINGS).is_some_and(|it| it.get("in").is_some());
+        let own_queue = is_passing_through.then(|| self.string("queue")).flatten();
         let own_queue = own_queue.filter(|name| check_queue_name(name).is_ok());
         let queue = own_queue.as_deref().unwrap_or(queue);
 

@@ -161,7 +161,7 @@ impl Request {
         if self
             .fields
             .iter()
-            .any(|(name, _)| capabilities::is_mark(name))
+            .any(|(name, mark)| capabilities::is_mark(name) && *mark != Value::Bool(false))
         {
             format.check_carries("unique jobs, batches, expiry, or ordered or kept jobs")?;
             // Scripts store it on a line of its own.

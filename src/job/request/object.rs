@@ -1,6 +1,5 @@
 //! A request as a JSON object: a line of a file of jobs, or a row of an outbox.
 
-use std::mem;
 use std::time::Duration;
 
 use super::{Due, Request, members};
@@ -179,9 +178,9 @@ impl Request {
             "expires_in" => self.expires_in(Span::from_json(value)?.0),
             "keep" => self.keep(Span::from_json(value)?.0),
             "unique" => {
-                let chosen = Unique::from_setting(value)?;
+                self.unique = Unique::from_setting(value)?;
                 // The mark keeps a worker from applying the class's option after all.
-                if mem::replace(&mut self.unique, chosen).is_some() && chosen.is_none() {
+                if self.unique.is_none() {
                     self.set_mark(unique::FIELD, false);
                 }
                 if let Some(path) = present(value, "by") {
@@ -198,9 +197,8 @@ impl Request {
             }
             "ordered" => {
                 let mark = order::mark_from_setting(value, &self.class, self.raw_args())?;
-                if self.order.take().is_some() || mark != Value::Bool(false) {
-                    self.set_mark(order::FIELD, mark);
-                }
+                self.order = None;
+                self.set_mark(order::FIELD, mark);
                 self
             }
             "front" if switch(value)? => self.front(),

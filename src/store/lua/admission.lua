@@ -6,6 +6,10 @@
 --   written   how many jobs at the front need no admission now
 local admitting = {written = 0}
 
+function steps.use_screens(screens)
+  admitting.screens = screens
+end
+
 -- Reads from a queue's front, which is its right end, as far as a script may.
 local function read_front(list, from, most)
   local jobs, read = {}, 0
@@ -20,15 +24,29 @@ end
 
 -- The result is the place and the payload of some picked jobs, or 0 while it is another worker's turn.
 -- A turn only spares Redis the same work twice. After an admission, it reads behind what that wrote.
-function steps.read_unadmitted(queue, identity, turn_milliseconds, most, screens)
+function steps.read_unadmitted(queue, identity, turn_milliseconds, most)
   local turn = OWN .. 'admitter:' .. queue
   if (tolerate(call, 'GET', turn) or identity) ~= identity then return 0 end
   local picked, size = {}, 0
   for place, payload in ipairs(read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))) do
-    if may_need_admission(payload, screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
+    if may_need_admission(payload, admitting.screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
   end
   if size > 0 then call('SET', turn, identity, 'PX', turn_milliseconds) end
   return picked
+end
+
+-- How many jobs were pushed to the front since this one was read in its place. None may be passed that
+-- has come back for admission, so then the result is nil.
+local function count_newcomers(list, place, payload)
+  if call('LINDEX', list, -place) == payload then return 0 end
+  for at, other in ipairs(read_front(list, 0, place + 256)) do
+    if at > place and other == payload then return at - place end
+    if may_need_admission(other, admitting.screens) and not is_for_the_front(other) then return end
+  end
+end
+
+local function move_back(rows, places)
+  for at = 1, #rows, 3 do rows[at] = rows[at] + places end
 end
 
 -- Goes on only if these jobs are still as and where they were read. Otherwise the result is 2. Nothing
@@ -36,7 +54,11 @@ end
 --   rows   a job's place, its payload, and what replaces it there or ''
 function steps.begin_admission(queue, rows)
   call('DEL', OWN .. 'admitter:' .. queue)
-  local list, count = NAMESPACE .. 'queue:' .. queue, rows[#rows - 2]
+  local list = NAMESPACE .. 'queue:' .. queue
+  local newcomers = count_newcomers(list, rows[1], rows[2])
+  if not newcomers then return 2 end
+  if newcomers > 0 then move_back(rows, newcomers) end
+  local count = rows[#rows - 2]
   -- A few jobs among many are cheaper to reach one by one.
   local front = #rows > count / 2 and call('LRANGE', list, -count, -1)
   for at = 1, #rows, 3 do
@@ -72,16 +94,18 @@ local function enqueued_at(payload)
   return time and time > 1e11 and time / 1000 or time
 end
 
--- Adds the one job that is being admitted anew, in front of those that were pushed after it.
-function steps.send_back(payload)
-  local list, time = admitting.list, enqueued_at(payload) or math.huge
-  local later, earlier = -1, call('LLEN', list) - admitting.rows[1]
-  while earlier - later > 1 do
-    local middle = math.floor((later + earlier) / 2)
-    if (enqueued_at(call('LINDEX', list, middle)) or 0) > time then later = middle else earlier = middle end
+-- Adds the one job that is being admitted anew at the back, but in front of those of its class that
+-- were pushed after it.
+function steps.send_back(payload, class)
+  local list, time, name, later = admitting.list, enqueued_at(payload) or math.huge, cjson.encode(class), nil
+  for index = 0, call('LLEN', list) - admitting.rows[1] - 1 do
+    local other = count_bytes(call('LINDEX', list, index))
+    local is_alike = find(other, name, 1, true)
+    if is_alike and (enqueued_at(other) or 0) <= time or not has_bytes_left() then break end
+    if is_alike then later = other end
   end
-  if earlier > 0 and is_allowed('LINSERT', list, 'BEFORE', '', '') then
-    call('LINSERT', list, 'BEFORE', call('LINDEX', list, earlier), payload)
+  if later and is_allowed('LINSERT', list, 'AFTER', '', '') then
+    call('LINSERT', list, 'AFTER', later, payload)
   else
     call('LPUSH', list, payload)
   end
@@ -101,7 +125,7 @@ function steps.end_admission()
   local list, rows, newcomers = admitting.list, admitting.rows, added_at_the_front[admitting.queue]
   if newcomers then
     admitting.front = nil
-    for at = 1, #rows, 3 do rows[at] = rows[at] + newcomers end
+    move_back(rows, newcomers)
   end
   local count = rows[#rows - 2]
   admitting.written = count

@@ -8,8 +8,8 @@ pub(in crate::worker) struct Link {
     has_reconciled: bool,
     /// Syncs whose outcome is still to come. The tokens limit them; this does not.
     open_syncs: usize,
-    /// One of them returns jobs to the front of a queue. Another sync would fetch past those.
-    is_requeueing: bool,
+    /// Those of them that return jobs to the front of a queue. Another sync would fetch past those.
+    open_requeues: usize,
     next_number: u64,
 }
 
@@ -20,7 +20,7 @@ impl Link {
             needs_reconcile: true,
             has_reconciled: false,
             open_syncs: 0,
-            is_requeueing: false,
+            open_requeues: 0,
             next_number: 0,
         }
     }
@@ -33,12 +33,16 @@ impl Link {
         self.open_syncs -= 1;
     }
 
-    pub(in crate::worker) fn set_requeueing(&mut self, is_requeueing: bool) {
-        self.is_requeueing = is_requeueing;
+    pub(in crate::worker) fn requeue_opened(&mut self) {
+        self.open_requeues += 1;
+    }
+
+    pub(in crate::worker) fn requeue_closed(&mut self) {
+        self.open_requeues -= 1;
     }
 
     pub(in crate::worker) fn is_requeueing(&self) -> bool {
-        self.is_requeueing
+        self.open_requeues > 0
     }
 
     /// For a sync whose effect is unknown, a lost lease, or a Redis that may have forgotten moves.

@@ -356,7 +356,7 @@ mod tests {
     fn no_fetch_overtakes_jobs_that_another_sync_is_requeueing() {
         let now = Instant::now();
         let mut state = state(1, now);
-        state.link.set_requeueing(true);
+        state.link.requeue_opened();
         assert_eq!(state.plan_sync(SyncedBy::Processor, now).fetch, None);
     }
 

@@ -2,6 +2,7 @@
 
 mod batches;
 mod manual;
+mod mishaps;
 mod order;
 mod races;
 mod settings;

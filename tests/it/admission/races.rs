@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use stdq::{Handlers, Job, Order, Unique, Worker, json};
 
-use super::{HOUR, foreign, lpush, now, probe_job};
+use super::{HOUR, OTHER, foreign, lpush, now, probe_job};
 use crate::reliability::proxy::Proxy;
-use crate::support::{PATIENCE, PROBE, Probe, Redis, Transcript, wait_until};
+use crate::support::{Connection, PATIENCE, PROBE, Probe, Redis, Transcript, wait_until};
 
 const UNIQUE: Job<String> = PROBE.unique(Unique::until_done(HOUR));
 const IN_ORDER: Job<String> = PROBE.ordered(Order::all());
@@ -96,4 +96,69 @@ fn a_job_for_the_front_that_comes_after_its_equal_has_ended_runs() {
     wait_until("the last", || probe.started().contains(&"y".into()));
     worker.stop().unwrap();
     assert_eq!(probe.started(), ["u", "hold", "u", "y"]);
+}
+
+#[test]
+fn a_push_to_the_front_between_the_read_and_the_write_does_not_undo_an_admission() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    lpush(&redis, [probe_job("kept")]);
+    let (proxy, socket) = (Proxy::before(&redis), redis.socket());
+    proxy.set_rule(move |request| {
+        if request.contains("EVALSHA") && request.contains("link_admitted") {
+            let job = foreign("OtherJob", "", json!({})).to_string();
+            let mut other = Connection::open(&socket).unwrap();
+            other.call(&["RPUSH", "queue:default", &job]);
+        }
+        None
+    });
+    let handlers = probe.handlers(&PROBE.keep(HOUR));
+    let worker = Worker::new(
+        proxy.client(PATIENCE),
+        handlers.on(&OTHER, |_, _, _| Ok(())),
+    );
+    let worker = worker.log_to(Transcript::default()).start().unwrap();
+    assert_eq!(probe.await_started(1), ["kept"]);
+    worker.stop().unwrap();
+}
+
+#[test]
+fn the_times_of_other_classes_do_not_let_an_ordered_job_pass_its_key() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let ahead = || foreign("OtherJob", "", json!({"enqueued_at": now() + 60.0}));
+    let aged = |name| foreign("ProbeJob", name, json!({"enqueued_at": now() - 1.0}));
+    lpush(&redis, [aged("0"), ahead(), ahead(), ahead(), aged("1")]);
+    redis.client().push(PROBE.with("2".into()).front()).unwrap();
+    redis.drain(probe.handlers(&IN_ORDER).on(&OTHER, |_, _, _| Ok(())));
+    assert_eq!(probe.started().concat(), "012");
+}
+
+#[test]
+fn a_job_that_the_screen_has_missed_is_admitted_before_those_behind_it() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let nested = json!({"parent": {"stdq_order": {"key": "k"}}});
+    let first = foreign("ProbeJob", "0", nested);
+    lpush(&redis, [first, probe_job("1"), probe_job("2")]);
+    redis.drain_with(probe.handlers(&IN_ORDER), |worker| worker.concurrency(1));
+    assert_eq!(probe.started().concat(), "012");
+}
+
+#[test]
+fn a_worker_that_starts_later_fetches_no_job_of_an_admitted_class_unawares() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    lpush(&redis, [probe_job("first")]);
+    redis.drain(probe.handlers(&UNIQUE));
+
+    lpush(&redis, [probe_job("second")]);
+    let (proxy, returned) = (Proxy::before(&redis), Arc::new(AtomicUsize::new(0)));
+    let count = returned.clone();
+    proxy.set_rule(move |request| {
+        let is_a_return = request.contains("EVALSHA") && request.contains("count_return");
+        count.fetch_add(usize::from(is_a_return), SeqCst);
+        None
+    });
+    let worker = Worker::new(proxy.client(PATIENCE), probe.handlers(&UNIQUE));
+    let worker = worker.log_to(Transcript::default()).start().unwrap();
+    probe.await_started(2);
+    worker.stop().unwrap();
+    assert_eq!(returned.load(SeqCst), 0);
 }

@@ -429,7 +429,7 @@ fn each_minute_has_one_tick(fleet: &Fleet) -> usize {
 }
 
 fn no_stray_key_remains(fleet: &Fleet) {
-    const LASTING: &str = "queues queue:ticks queue:follow-ups queue:alerts dead stdq:orders:mixed \
+    const LASTING: &str = "queues queue:ticks queue:follow-ups queue:alerts dead stdq:admitted stdq:orders:mixed \
         stdq:layout stdq:deadlines stdq:limits:declared stdq:batches stdq:cron stdq:cron:succeeded stdq:schedules";
     const COUNTS: [&str; 2] = ["stat:", "stdq:stat:"];
     const EXPIRING: [&str; 8] = [
