@@ -104,7 +104,7 @@ impl Store {
                 }
                 // The worker that fetches it will say what is wrong with it.
                 Err(_) => {
-                    moves.requeue_held(&held, id);
+                    moves.requeue_held(&held, id).count_return(&id.queue);
                 }
             }
             moves.increment(&self.keys.recovered(), 1).end();

@@ -3,7 +3,7 @@
 --   list      the queue's key
 --   rows      as `begin_admission` got them
 --   front     the jobs up to the last of those, front last, if they were read
---   written   how many jobs at the front need no admission now
+--   written   how many jobs at the front need no admission now, or nil if that is not known
 local admitting = {written = 0}
 
 function steps.use_screens(screens)
@@ -28,6 +28,7 @@ function steps.read_unadmitted(queue, identity, turn_milliseconds, most)
   local turn = OWN .. 'admitter:' .. queue
   if (tolerate(call, 'GET', turn) or identity) ~= identity then return 0 end
   local picked, size = {}, 0
+  if not admitting.written then return picked end
   for place, payload in ipairs(read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))) do
     if may_need_admission(payload, admitting.screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
   end
@@ -47,6 +48,7 @@ end
 
 local function move_back(rows, places)
   for at = 1, #rows, 3 do rows[at] = rows[at] + places end
+  admitting.written = nil
 end
 
 -- Goes on only if these jobs are still as and where they were read. Otherwise the result is 2. Nothing
@@ -94,15 +96,29 @@ local function enqueued_at(payload)
   return time and time > 1e11 and time / 1000 or time
 end
 
--- Adds the one job that is being admitted anew at the back, but in front of those of its class that
--- were pushed after it.
+-- Of the jobs from index `later` to just before `earlier`, the last that was pushed after `time`.
+local function bisect(list, time, later, earlier)
+  while earlier - later > 1 do
+    local middle = math.floor((later + earlier) / 2)
+    if (enqueued_at(call('LINDEX', list, middle)) or 0) > time then later = middle else earlier = middle end
+  end
+  return call('LINDEX', list, later)
+end
+
+-- Adds the one job that is being admitted anew at the back, but in front of those that were pushed
+-- after it. Other classes may have other clocks, so theirs count only if there are too many to read.
 function steps.send_back(payload, class)
   local list, time, name, later = admitting.list, enqueued_at(payload) or math.huge, cjson.encode(class), nil
-  for index = 0, call('LLEN', list) - admitting.rows[1] - 1 do
+  local behind = call('LLEN', list) - admitting.rows[1]
+  for index = 0, behind - 1 do
     local other = count_bytes(call('LINDEX', list, index))
-    local is_alike = find(other, name, 1, true)
-    if is_alike and (enqueued_at(other) or 0) <= time or not has_bytes_left() then break end
+    local is_alike, is_later = find(other, name, 1, true), (enqueued_at(other) or 0) > time
+    if is_alike and not is_later then break end
     if is_alike then later = other end
+    if not has_bytes_left() then
+      if is_later then later = bisect(list, time, index, behind) end
+      break
+    end
   end
   if later and is_allowed('LINSERT', list, 'AFTER', '', '') then
     call('LINSERT', list, 'AFTER', later, payload)
@@ -128,7 +144,7 @@ function steps.end_admission()
     move_back(rows, newcomers)
   end
   local count = rows[#rows - 2]
-  admitting.written = count
+  admitting.written = admitting.written and count
   if not admitting.front and replace_one_by_one(list, rows) then return end
   local front, kept, size = admitting.front or call('LRANGE', list, -count, -1), {}, 0
   for at = 1, #rows, 3 do front[count + 1 - rows[at]] = rows[at + 2] ~= '' and rows[at + 2] end
@@ -137,6 +153,6 @@ function steps.end_admission()
   end
   call('LTRIM', list, 0, -1 - count)
   call_over('RPUSH', list, kept)
-  admitting.written = size
+  admitting.written = admitting.written and size
   if size < count then count_departures(admitting.queue, count - size) end
 end

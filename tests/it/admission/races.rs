@@ -162,3 +162,62 @@ fn a_worker_that_starts_later_fetches_no_job_of_an_admitted_class_unawares() {
     worker.stop().unwrap();
     assert_eq!(returned.load(SeqCst), 0);
 }
+
+#[test]
+fn reading_ahead_does_not_pass_a_job_that_has_come_to_the_front_meanwhile() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = |number: u32| {
+        let time = json!({"enqueued_at": 1000 + number, "jid": format!("job{number}")});
+        foreign("ProbeJob", &number.to_string(), time).to_string()
+    };
+    redis.call(&["LPUSH", "queue:default", &job(0)]);
+    let (proxy, socket, stage) = (Proxy::before(&redis), redis.socket(), AtomicUsize::new(0));
+    proxy.set_rule(move |request| {
+        let push = |command, job: &str| {
+            let mut other = Connection::open(&socket).unwrap();
+            other.call(&[command, "queue:default", job]);
+        };
+        let first_admits = |jid, number| {
+            request.contains("link_admitted")
+                && request.contains(jid)
+                && stage.fetch_max(number, SeqCst) < number
+        };
+        if first_admits("job0", 1) {
+            push("LPUSH", &job(1));
+        } else if first_admits("job1", 2) {
+            push("RPUSH", &job(2).replacen('{', r#"{"stdq_front":true,"#, 1));
+            push("LPUSH", &job(3));
+        }
+        None
+    });
+    let worker = Worker::new(proxy.client(PATIENCE), probe.handlers(&IN_ORDER));
+    let worker = worker.log_to(Transcript::default()).start().unwrap();
+    assert_eq!(probe.await_started(4).concat(), "0123");
+    worker.stop().unwrap();
+}
+
+#[test]
+fn a_job_for_the_front_of_another_queue_does_not_pass_its_key() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    lpush(&redis, [probe_job("0")]);
+    let urgent = IN_ORDER.with("2".into()).queue("other").front();
+    for job in [IN_ORDER.with("1".into()), urgent] {
+        redis.client().push(job).unwrap();
+    }
+    redis.drain_with(probe.handlers(&IN_ORDER), |worker| {
+        worker.queue("default").queue("other")
+    });
+    assert_eq!(probe.started().concat(), "012");
+}
+
+#[test]
+fn a_job_that_jumped_its_queue_finds_its_place_however_much_was_pushed_since() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    redis.client().push(PROBE.with("0".into()).front()).unwrap();
+    let (later, long) = (json!({"enqueued_at": now() + 1.0}), "x".repeat(10_000));
+    lpush(&redis, [foreign("ProbeJob", "1", later.clone())]);
+    let others = (0..100).map(|_| foreign("OtherJob", &long, later.clone()));
+    lpush(&redis, others);
+    redis.drain(probe.handlers(&IN_ORDER).on(&OTHER, |_, _, _| Ok(())));
+    assert_eq!(probe.started().concat(), "01");
+}
