@@ -271,9 +271,4 @@ module Lab
   def ratio(results, figure, one, other) = results[one][figure].fdiv(results[other][figure])
 
   def figure(what, value) = puts("- #{what}: #{number(value)}")
-
-  def target(what, value, range)
-    bound = range.begin ? "at least #{number(range.begin)}" : "at most #{number(range.end)}"
-    puts "- #{what}: #{number(value)} (#{bound}: #{range.cover?(value) ? "met" : "MISSED"})"
-  end
 end
