@@ -20,7 +20,7 @@ module Sections
 
   # Whether a change has slowed plain or unique jobs.
   def self.against_release
-    {"static" => [musl, released(MUSL_BUILD)], "cargo install" => [glibc, released(GLIBC_BUILD)]}.each do |build, (now, before)|
+    {"static" => [musl, released(Lab::MUSL_BUILD)], "cargo install" => [glibc, released(Lab::GLIBC_BUILD)]}.each do |build, (now, before)|
       results = steady_bench({"now" => stdq(binary: now), "release" => stdq(binary: before)}, *%w[--load unique --jobs 300000 --time 10])
       show(build, results, *COSTS, :script_calls)
       ["", ", unique"].each { figure "times the release's rate#{_1}", ratio(results, :jobs_per_second, "now#{_1}", "release#{_1}") }
