@@ -43,6 +43,14 @@ impl Command {
         command
     }
 
+    /// For a long word, which is then copied only once.
+    pub(crate) fn of_one(word: &[u8]) -> Self {
+        let mut command = Self::default();
+        command.encoded.reserve_exact(word.len() + 32);
+        command.push(&[word]);
+        command
+    }
+
     pub(crate) fn extend(&mut self, words: &[&dyn Word]) {
         for word in words {
             word.add_to(self);

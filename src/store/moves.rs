@@ -195,7 +195,7 @@ impl Moves<'_> {
     pub(super) fn to_call(&self) -> Call {
         Call {
             script: self.parts.script(),
-            moves: Command::new(&[&self.packed.bytes()]),
+            moves: Command::of_one(self.packed.bytes()),
         }
     }
 

@@ -19,7 +19,7 @@ pub(crate) struct Packed {
 
 impl Packed {
     pub(crate) fn new() -> Self {
-        let mut bytes = Vec::with_capacity(1024);
+        let mut bytes = Vec::with_capacity(64);
         bytes.extend([LIST, 0, 0, 0, 0]);
         Self {
             bytes,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::admission::ReadAhead;
 use super::intake::Intake;
 use super::shared::State;
-use super::state::{PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
+use super::state::{Buffers, PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
 use super::task::catching_panics;
 use super::{Mode, Shared};
 use crate::capabilities::limits::Limits;
@@ -187,7 +187,7 @@ impl Shared {
             arrival.start_by(start_by);
         }
         let needed_room = plan.buffers.acks.iter().any(Ack::grows);
-        let waiting_for_room = self.keep_unrecorded(&mut plan.buffers.acks, &reply.unrecorded);
+        let waiting_for_room = self.keep_unrecorded(&mut plan.buffers, &reply.unrecorded);
         if needed_room {
             self.note_room(&waiting_for_room);
         }
@@ -203,12 +203,17 @@ impl Shared {
     /// A job whose new place is unfit goes to the dead set. If that is unfit too, it stays held
     /// until the worker ends. The result is the acks that found Redis full.
     #[inline(never)]
-    fn keep_unrecorded(&self, acks: &mut Vec<Ack>, unrecorded: &[(usize, Unrecorded)]) -> Vec<Ack> {
+    fn keep_unrecorded(
+        &self,
+        buffers: &mut Buffers,
+        unrecorded: &[(usize, Unrecorded)],
+    ) -> Vec<Ack> {
         let mut waiting_for_room = Vec::new();
         if unrecorded.is_empty() {
-            acks.clear();
+            buffers.clear_acks();
             return waiting_for_room;
         }
+        let acks = &mut buffers.acks;
         for (index, mut ack) in mem::take(acks).into_iter().enumerate() {
             match unrecorded.iter().find(|(at, _)| *at == index) {
                 None => {}

@@ -20,6 +20,21 @@ pub(in crate::worker) struct Buffers {
     pub arrivals: Vec<Arrival>,
 }
 
+impl Buffers {
+    /// For acks that Redis has recorded. Those that have their jobs give up their buffers.
+    pub(in crate::worker) fn clear_acks(&mut self) {
+        for job in self.acks.drain(..).filter_map(|ack| ack.job) {
+            keep(&mut self.payloads, job.into_bytes());
+        }
+    }
+}
+
+fn keep(payloads: &mut Vec<Vec<u8>>, payload: Vec<u8>) {
+    if payload.capacity() <= MAX_KEPT_BYTES {
+        payloads.push(payload);
+    }
+}
+
 #[derive(Default)]
 pub(super) struct SpareBuffers {
     sets: Vec<Buffers>,
@@ -29,9 +44,7 @@ pub(super) struct SpareBuffers {
 
 impl SpareBuffers {
     pub(super) fn recycle(&mut self, payload: Vec<u8>) {
-        if payload.capacity() <= MAX_KEPT_BYTES {
-            self.payloads.push(payload);
-        }
+        keep(&mut self.payloads, payload);
     }
 
     pub(super) fn take(&mut self) -> Buffers {

@@ -14,6 +14,7 @@ mod sleepers;
 mod tallies;
 mod throttle;
 
+pub(super) use buffers::Buffers;
 pub(super) use demand::PREFETCH_TIMEOUT;
 pub(super) use jobs::Running;
 pub(super) use plan::{Arrival, SyncPlan, SyncedBy};
