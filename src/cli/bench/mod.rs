@@ -85,9 +85,11 @@ struct Contender {
 }
 
 fn run(mut call: Call) -> Result<()> {
-    // The last value of a flag counts, so these are defaults.
-    call.given.flags.insert(0, ("concurrency", "25"));
-    call.given.flags.insert(0, ("log-level", "warn"));
+    for (name, default) in [("concurrency", "25"), ("log-level", "warn")] {
+        if call.given.flags.iter().all(|(given, _)| *given != name) {
+            call.given.flags.push((name, default));
+        }
+    }
     let plan = plan(&call)?;
     if let Some(role) = call
         .given

@@ -115,6 +115,12 @@ fn counts_only_the_jobs_that_ran_when_time_is_up() {
 }
 
 #[test]
+fn a_flag_takes_the_place_of_its_default() {
+    let flags = ["--log-level", "info", "-c", "2", "--jobs", "100"];
+    assert_eq!(figure(&workers(&Redis::start(), &flags)[0], "jobs"), 100);
+}
+
+#[test]
 fn refuses_a_redis_that_holds_data_in_any_database() {
     let redis = Redis::start();
     let mut other = redis.connect();
