@@ -139,15 +139,18 @@ fn start(given: flags::Given, registry: Registry) -> Result<()> {
     (given.command.run)(Call::new(given, registry)?)
 }
 
+#[cfg(any(feature = "cli", feature = "ruby"))]
+fn is_yaml(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    let endings = [".yml", ".yaml", ".erb"];
+    endings.iter().any(|end| path.ends_with(end))
+}
+
 /// Only a command that loads a Ruby app takes Sidekiq's file for `-C`.
 #[cfg(feature = "cli")]
 fn refuse_yaml(given: &flags::Given) -> Result<()> {
     let path = given.only("config")?.unwrap_or_default();
-    let endings = [".yml", ".yaml", ".erb"];
-    if !endings
-        .iter()
-        .any(|end| path.to_ascii_lowercase().ends_with(end))
-    {
+    if !is_yaml(path) {
         return Ok(());
     }
     Err(Error::invalid(format!(

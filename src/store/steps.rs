@@ -2,8 +2,9 @@
 
 use super::peer::Side;
 use super::schedule::Turn;
-use super::{HeldId, Holder, Moves, Packed, Part, Queue, lua, milliseconds};
+use super::{HeldId, Holder, Moves, Packed, Part, Queue, Store, lua, milliseconds};
 use crate::clock::Moment;
+use crate::error::Result;
 use crate::redis::Word;
 
 pub(super) static DUE: Part = Part {
@@ -166,6 +167,14 @@ impl Moves<'_> {
         let names: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
         self.using(&DUE)
             .long_step(&[&"require_no_work", &prefix], &names)
+    }
+}
+
+impl Store {
+    /// As many members of a sorted set as one call may read, from this rank on.
+    pub(crate) fn read_members(&self, set: &str, from_rank: usize) -> Result<Vec<String>> {
+        let mut look = self.moves();
+        Ok(look.read_members(set, from_rank).apply_one()?.into_texts())
     }
 }
 

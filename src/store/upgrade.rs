@@ -46,9 +46,7 @@ impl Store {
         let mut lines = Vec::new();
         let mut rank = 0;
         loop {
-            let mut look = self.moves();
-            look.read_members(&self.keys.limits(), rank);
-            let limits = look.apply_one()?.into_texts();
+            let limits = self.read_members(&self.keys.limits(), rank)?;
             if limits.is_empty() {
                 break;
             }

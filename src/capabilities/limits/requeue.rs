@@ -47,11 +47,7 @@ impl Store {
     ) -> Result<()> {
         let mut kept = 0;
         loop {
-            let members = self
-                .moves()
-                .read_members(index, kept)
-                .apply_one()?
-                .into_texts();
+            let members = self.read_members(index, kept)?;
             if members.is_empty() {
                 return Ok(());
             }

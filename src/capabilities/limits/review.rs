@@ -22,11 +22,7 @@ impl Store {
         let mut kept = 0;
         let mut moved = 0;
         loop {
-            let members = self
-                .moves()
-                .read_members(line, kept)
-                .apply_one()?
-                .into_texts();
+            let members = self.read_members(line, kept)?;
             if members.is_empty() {
                 return Ok(moved);
             }

@@ -80,9 +80,7 @@ pub(in crate::cli) fn set_yaml_apart(mut given: Given) -> Given {
         return given;
     }
     for (name, path) in &mut given.flags {
-        let path = path.to_ascii_lowercase();
-        let is_yaml = [".yml", ".yaml", ".erb"].map(|end| path.ends_with(end));
-        if *name == "config" && is_yaml.contains(&true) {
+        if *name == "config" && crate::cli::is_yaml(path) {
             *name = "sidekiq-config";
         }
     }
