@@ -5,6 +5,8 @@ use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use crate::parse::Decimal;
+
 const MICROS: i64 = 1_000_000;
 const DAY: i64 = 86_400;
 
@@ -38,9 +40,12 @@ impl Moment {
 
     /// Reads a payload's timestamp: seconds, or Sidekiq 8's milliseconds, told apart by magnitude.
     pub(crate) fn from_stamp(text: &str) -> Option<Self> {
-        let number = parse_number(text)?;
-        let micros_per_unit = if number < 1e11 { 1e6 } else { 1e3 };
-        Some(Self::from_micros((number * micros_per_unit).round() as i64))
+        let number = Decimal::of(text)?;
+        let micros = match number.scaled(6) {
+            micros @ ..100_000_000_000_000_000 => micros,
+            _ => number.scaled(3),
+        };
+        Some(Self(micros.clamp(0, Self::LAST.into()) as i64))
     }
 
     /// A payload's timestamp: seconds with a fraction, which every Sidekiq reads. Ruby must write
@@ -296,18 +301,19 @@ pub(crate) const SPAN_FORMS: &str = "a time such as 30, 250ms, 5m, 1h30m or 7d";
 /// Reads a span such as `90`, `1.5s`, `1h30m` or `30 minutes`, of at most a century.
 pub(crate) fn parse_span(text: &str) -> Option<Duration> {
     let mut rest = text.trim();
-    let is_bare = parse_number(rest).is_some();
-    let mut micros = 0.0;
+    let is_bare = Decimal::of(rest).is_some();
+    let mut span = Duration::ZERO;
     loop {
         let (number, after) = rest.split_at(number_length(rest));
         let after = after.trim_start();
         rest = after.trim_start_matches(|c: char| c.is_ascii_alphabetic());
         let unit = &after[..after.len() - rest.len()];
         let unit = micros_in(if is_bare { "s" } else { unit })?;
-        micros += parse_number(number).filter(|count| *count >= 0.0)? * unit as f64;
+        let trillionths = u128::try_from(Decimal::of(number)?.scaled(12)).ok()?;
+        let picos = trillionths.checked_mul(unit as u128)? / 1_000_000;
+        span += Duration::from_micros(u64::try_from((picos + 500_000) / 1_000_000).ok()?);
         rest = rest.trim_start();
-        if rest.is_empty() {
-            let span = Duration::from_micros(micros.round() as u64);
+        if rest.is_empty() || span > LONGEST_SPAN {
             return (span <= LONGEST_SPAN).then_some(span);
         }
     }
@@ -335,11 +341,12 @@ fn micros_in(unit: &str) -> Option<i64> {
 
 /// Reads a number such as `-1.5`, `2e9` or `inf` in millionths, saturating.
 pub(crate) fn millionths(text: &str) -> Option<i64> {
-    parse_number(text).map(|number| (number * 1e6).round() as i64)
-}
-
-fn parse_number(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| !number.is_nan())
+    let number = Decimal::of(match text {
+        "inf" => "1e99",
+        "-inf" => "-1e99",
+        _ => text,
+    })?;
+    Some(number.scaled(6).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
 }
 
 #[cfg(test)]

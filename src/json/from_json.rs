@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 use std::str::FromStr;
 
-use super::number::Decimal;
 use super::raw::read_optional;
 use super::{Error, Object, Raw, Value};
+use crate::parse::Decimal;
 
 /// A type that can be read from JSON. [`json_struct!`](crate::json_struct) implements it.
 ///

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::number::{Decimal, respelled_by_ruby};
+use super::number::respelled_by_ruby;
 use super::{Raw, push_array, push_object, push_quoted};
+use crate::parse::Decimal;
 use crate::util::sort;
 
 /// No style has white space, needless escapes, or two members with one name.
@@ -12,7 +13,7 @@ use crate::util::sort;
 pub(crate) enum Style {
     /// Numbers and the order of members stay as they are.
     Compact,
-    /// As Ruby writes what it has parsed, except for a number that Ruby would round.
+    /// As Ruby writes what it has parsed, except that no number is rounded.
     Ruby,
     /// Equal values get equal text: members are sorted, and `1.0` is `1`.
     Canonical,

@@ -118,7 +118,7 @@ macro_rules! floats {
     ($($type:ty)+) => {$(
         impl ToJson for $type {
             fn to_json(&self) -> Value {
-                if self.is_finite() { number(ruby_float(*self)) } else { Value::Null }
+                ruby_float(*self).map_or(Value::Null, number)
             }
         }
     )+};

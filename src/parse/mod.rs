@@ -1,6 +1,10 @@
 //! Switches, counts and sizes as people write them, in a flag, a variable, a URL or JSON. Times and
 //! spans are in `clock.rs`.
 
+mod decimal;
+
+pub(crate) use decimal::Decimal;
+
 use crate::error::{Error, Result};
 
 pub(crate) const SWITCH_FORMS: &str = "true or false";
@@ -17,8 +21,7 @@ pub(crate) const COUNT_FORMS: &str = "a whole number";
 
 /// Many tools write every number as a float, so `5.0` and `1e3` are whole numbers too.
 pub(crate) fn count(text: &str) -> Option<u32> {
-    let number: f64 = text.trim().parse().ok()?;
-    (f64::from(number as u32) == number).then_some(number as u32)
+    Decimal::of(text.trim())?.to_string().parse().ok()
 }
 
 #[cfg(feature = "cli-work")]
