@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// What went wrong, as one line that names the action and its cause. It never holds a password.
 #[derive(Clone)]
@@ -47,9 +48,21 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn other(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    fn panicked(what: &str, panic: Box<dyn Any + Send>) -> Self {
+        Self::other(format!("{what} panicked: {}", panic_message(&*panic)))
+    }
+
     /// "cannot `action`: `cause`"
     pub(crate) fn cannot(action: &str, cause: &dyn fmt::Display) -> Self {
-        Self::new(ErrorKind::Other, format!("cannot {action}: {cause}"))
+        Self::other(format!("cannot {action}: {cause}"))
     }
 
     /// Says where it happened, in front of the cause.
@@ -92,11 +105,18 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+/// Runs work that can reach users' code. The error says that `what` panicked, and with what.
+pub(crate) fn catching_panics<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Error::panicked(what, panic)))
+}
+
 /// What a caught panic said.
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     if let Some(message) = panic.downcast_ref::<String>() {
         message
     } else {
-        panic.downcast_ref::<&str>().unwrap_or(&"no message")
+        panic
+            .downcast_ref::<&str>()
+            .unwrap_or(&"a panic with no message")
     }
 }

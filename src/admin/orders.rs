@@ -1,7 +1,7 @@
 //! Ordered keys.
 
 use super::{Admin, Filter, OrderStatus, Place};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::log::Count;
 use crate::store::inspect::{ScanOptions, masked_place, name_of};
 
@@ -87,7 +87,7 @@ impl Admin {
                 "its first job, {jid}, is in {place}{failures} and can still run; \
                  to go on without that job, delete it"
             );
-            return Err(Error::new(ErrorKind::Other, problem));
+            return Err(Error::other(problem));
         }
         store.skip_first(&order)
     }

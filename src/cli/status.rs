@@ -7,7 +7,7 @@ use super::output::print;
 use crate::admin::{Admin, Place, Record};
 use crate::capabilities::results::{State, Status};
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::json::{Object, Value};
 use crate::log::printable;
 
@@ -136,8 +136,5 @@ fn of_batch(client: &Client, id: &str) -> Result<Report> {
 }
 
 fn unknown(kind: &str, id: &str, reason: &str) -> Error {
-    Error::new(
-        ErrorKind::Other,
-        format!("the {kind} {id} is unknown; {reason}"),
-    )
+    Error::other(format!("the {kind} {id} is unknown; {reason}"))
 }

@@ -5,7 +5,7 @@ use super::store::{Refusal, Removal, Saved};
 use super::{Listing, Schedule};
 use crate::client::Client;
 use crate::clock::Moment;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::store::Store;
 
 impl Client {
@@ -99,13 +99,10 @@ impl Client {
         {
             Ok(saved) => Ok(saved),
             Err(Refusal::Configured) => Err(Schedule::is_configured(name)),
-            Err(Refusal::Changed) => Err(Error::new(
-                ErrorKind::Other,
-                match expected {
-                    Some("") => format!("there is a schedule {name} already"),
-                    _ => format!("the schedule {name} has been changed meanwhile"),
-                },
-            )),
+            Err(Refusal::Changed) => Err(Error::other(match expected {
+                Some("") => format!("there is a schedule {name} already"),
+                _ => format!("the schedule {name} has been changed meanwhile"),
+            })),
         }
     }
 

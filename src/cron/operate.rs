@@ -4,7 +4,7 @@ use super::Listing;
 use crate::capabilities::expiry;
 use crate::client::Client;
 use crate::clock::Moment;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::job::{Entry, Payload};
 use crate::random;
 
@@ -33,10 +33,7 @@ impl Listing {
             .pop()
             .flatten()
         {
-            Some(jid) => Err(Error::new(
-                ErrorKind::Other,
-                format!("not pushed: job {jid} is under way"),
-            )),
+            Some(jid) => Err(Error::other(format!("not pushed: job {jid} is under way"))),
             None => Ok(job.payload.jid().to_owned()),
         }
     }

@@ -1,12 +1,11 @@
 //! One tick on its way to Redis, whether its schedule is configured or added.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::store::Fired;
 use crate::clock::Moment;
-use crate::error::{Error, Result};
+use crate::error::{Result, catching_panics};
 use crate::job::{Entry, Request};
 use crate::worker::Shared;
 
@@ -33,8 +32,7 @@ impl Tick<'_> {
                 .warn(format_args!("{self} is too old to catch up"));
             return Ok(None);
         }
-        let prepared = catch_unwind(AssertUnwindSafe(|| shared.client.prepare(request)));
-        prepared.unwrap_or_else(|_| Err(Error::invalid("a middleware panicked")))
+        catching_panics("a middleware", || shared.client.prepare(request))
     }
 
     pub(super) fn report(&self, shared: &Shared, job: &Entry, fired: &Fired) {

@@ -8,6 +8,7 @@ use std::iter::successors;
 use std::time::Duration;
 
 use super::Payload;
+use crate::error::panic_message;
 
 /// Sidekiq's limit, in characters.
 const MAX_MESSAGE: usize = 10_000;
@@ -150,12 +151,7 @@ impl Failure {
     }
 
     pub(crate) fn from_panic(panic: &(dyn Any + Send)) -> Self {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied());
-        Self::of_class(
-            "Panic",
-            text.unwrap_or("a panic with no message").to_owned(),
-        )
+        Self::of_class("Panic", panic_message(panic).to_owned())
     }
 
     /// Retries the job with backoff, as any error does.

@@ -19,7 +19,7 @@ use super::route::try_each;
 use super::server::Greeting;
 use super::url::{Address, Login};
 use super::{Command, Connection, Reply, Server, nothing_done, refusal};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::util::threads::lock;
 
 const PAUSE: Duration = Duration::from_millis(20);
@@ -75,7 +75,7 @@ impl Cluster {
                 "Redis at {}: it is a Cluster, so {cure}",
                 connection.address
             );
-            return Err(Error::new(ErrorKind::Refused, message));
+            return Err(Error::refused(message));
         }
         let start = Instant::now();
         let probe = Command::new(&[&"EXISTS", &self.absent_key]);
@@ -148,7 +148,7 @@ pub(crate) fn parse_endpoint(endpoint: &str, speaker: &Address) -> Result<Addres
         _ => {
             let problem =
                 format!("Redis at {speaker} names a node {endpoint}, which is no address");
-            Err(Error::new(ErrorKind::Refused, problem))
+            Err(Error::refused(problem))
         }
     }
 }

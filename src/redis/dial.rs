@@ -3,13 +3,12 @@
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::url::Address;
 use super::{Connection, Socket};
-use crate::error::{Error, ErrorKind, Result, panic_message};
+use crate::error::{Error, ErrorKind, Result, catching_panics};
 use crate::sys;
 use crate::util::threads::{lock, spawn, wait_for};
 
@@ -36,11 +35,9 @@ pub(super) fn open(
     let slot = Arc::new((Mutex::new(None), Condvar::new()));
     let (its_slot, address) = (slot.clone(), address.clone());
     let work = move || {
-        let open = || open_here(&address, timeout, connector);
-        let opened = catch_unwind(AssertUnwindSafe(open)).unwrap_or_else(|panic| {
-            let message = panic_message(&*panic);
-            Err(unavailable(format!("the connector panicked: {message}")))
-        });
+        let open = || Ok(open_here(&address, timeout, connector));
+        let opened =
+            catching_panics("the connector", open).unwrap_or_else(|it| Err(unavailable(it)));
         // Nobody looks if it took too long.
         let (outcome, filled) = &*its_slot;
         *lock(outcome) = Some(opened);

@@ -2,7 +2,7 @@
 
 use super::url::{Login, Url};
 use super::{Connection, Server};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 const CURE: &str = "which this stdq cannot use; build it with the feature `failover`";
 
@@ -21,7 +21,7 @@ impl Route {
         greeting.check(&connection.address)?;
         if greeting.is_cluster() {
             let message = format!("Redis at {}: it is a Cluster, {CURE}", connection.address);
-            return Err(Error::new(ErrorKind::Refused, message));
+            return Err(Error::refused(message));
         }
         Ok(connection)
     }

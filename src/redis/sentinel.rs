@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::route::try_each;
 use super::url::{Address, Sentinel};
 use super::{Connection, Server, nothing_done};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::util::threads::lock;
 
 const FRESH_FOR: Duration = Duration::from_millis(500);
@@ -124,7 +124,7 @@ fn ask(mut informant: Connection, sentinel: &Sentinel) -> Result<(Connection, Ad
         .into_parts();
     let Ok(port) = port.text().parse() else {
         let problem = format!("{} watches none called {name}", informant.address);
-        return Err(Error::new(ErrorKind::Refused, problem));
+        return Err(Error::refused(problem));
     };
     let host = host.text().to_owned();
     Ok((informant, Address::Tcp { host, port }))

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::IpAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use super::dial::{self, unavailable};
 use super::route::Route;
 use super::url::{Address, Login, Url};
 use super::{Command, Connection, Connector, Reply, nothing_done};
-use crate::error::{Error, ErrorKind, Result, panic_message};
+use crate::error::{Error, Result, catching_panics};
 
 const TOO_OLD: &str = "it is too old; stdq needs Redis 7.0 or Valkey 7.2, or later";
 
@@ -69,17 +68,12 @@ impl Server {
         let Some(credentials) = &self.credentials else {
             return Ok(self.url.login.clone());
         };
-        let problem = match catch_unwind(AssertUnwindSafe(|| credentials())) {
-            Ok(Ok((user, password))) => {
-                return Ok(Login {
-                    user: Some(user),
-                    password: Some(password),
-                });
-            }
-            Ok(Err(cause)) => cause.to_string(),
-            Err(panic) => format!("it panicked: {}", panic_message(&*panic)),
-        };
-        Err(unavailable(problem).within(&"cannot get the credentials for Redis"))
+        let (user, password) = catching_panics("it", || credentials().map_err(unavailable))
+            .map_err(|cause| unavailable(cause).within(&"cannot get the credentials for Redis"))?;
+        Ok(Login {
+            user: Some(user),
+            password: Some(password),
+        })
     }
 
     /// Connects and logs in.
@@ -104,7 +98,7 @@ impl Server {
             }
         };
         let message = format!("Redis at {address}: {problem}");
-        Err(Error::new(ErrorKind::Refused, message))
+        Err(Error::refused(message))
     }
 
     /// Sentinels and Cluster nodes often announce bare addresses, while their certificates have only
@@ -193,11 +187,11 @@ impl Greeting {
 
     fn check_fitness(&self) -> Result<()> {
         if self.version.is_some_and(|major| major < 7) {
-            return Err(Error::new(ErrorKind::Refused, TOO_OLD));
+            return Err(Error::refused(TOO_OLD));
         }
         if self.mode == "sentinel" {
             let cure = "it is a sentinel; use redis+sentinel://HOST:PORT/PRIMARY";
-            return Err(Error::new(ErrorKind::Refused, cure));
+            return Err(Error::refused(cure));
         }
         // A Cluster's replica will name the primary.
         if self.role == "replica" && !self.is_cluster() {

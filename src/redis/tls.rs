@@ -62,7 +62,7 @@ impl TlsSettings {
                 Err(cause) if cause.kind() == InvalidData => {
                     // The system's roots may have changed too.
                     lock(&loaded).take_if(|_| settings.ca.is_none());
-                    Err(Error::new(ErrorKind::Refused, cause.to_string()))
+                    Err(Error::refused(cause.to_string()))
                 }
                 Err(cause) if cause.kind() == WouldBlock => Err(unavailable("timed out")),
                 Err(cause) => Err(unavailable(cause)),

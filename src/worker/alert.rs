@@ -1,6 +1,6 @@
 //! The job that a worker pushes for each one that dies.
 
-use super::task::catching_panics;
+use crate::error::catching_panics;
 use crate::handler::Context;
 use crate::job::{Death, Entry, Failure, Job};
 use crate::log::LogLevel;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Mode, Shared};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::log::Count;
 use crate::util::threads::{lock, wait_for};
 
@@ -54,10 +54,10 @@ impl WorkerHandle {
         });
         match ending.is_over {
             true => ending.cause.clone().map_or(Ok(()), Err),
-            false => Err(Error::new(
-                ErrorKind::Other,
-                format!("{} still running", Count(ending.overdue, "job")),
-            )),
+            false => Err(Error::other(format!(
+                "{} still running",
+                Count(ending.overdue, "job")
+            ))),
         }
     }
 

@@ -165,7 +165,7 @@ fn eviction_risk(shared: &Shared) -> Result<Option<Error>> {
     Ok(policy.map(|policy| {
         let cure = "set it to noeviction, or accept that with --allow-eviction";
         let problem = format!("Redis's maxmemory-policy {policy} can delete jobs; {cure}");
-        Error::new(ErrorKind::Refused, problem)
+        Error::refused(problem)
     }))
 }
 

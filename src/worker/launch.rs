@@ -11,7 +11,7 @@ use super::supervisor::Supervisor;
 use super::task::Wakeups;
 use super::watcher::Watcher;
 use super::{BackgroundTask, Settings, Shared, Worker, WorkerHandle, queues, signals, task};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, catching_panics};
 use crate::handler::{Event, Handler};
 use crate::job::check_queue_name;
 use crate::log::{Count, Log};
@@ -94,13 +94,10 @@ impl Worker {
         let log = Log::start(settings.log_level, settings.log_format, log_sink)?;
         let wakeups = Wakeups::new(plugged_in.len());
         let shared = Arc::new(Shared::new(client, registry, settings, log, wakeups));
-        let handles_signals = shared.settings.handle_signals;
-        let signals = handles_signals
-            .then(|| signals::guard(&shared))
-            .transpose()?;
+        let signals = signals::guard(&shared)?;
 
         let mut heartbeat = Heartbeat::new();
-        match task::catching_panics("a call to Redis", || heartbeat.turn(&shared)) {
+        match catching_panics("a call to Redis", || heartbeat.turn(&shared)) {
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
             Err(error) => shared.outage_log.report(&shared.log, &error),
@@ -138,30 +135,14 @@ fn start_tasks(
     heartbeat: Heartbeat,
     plugged_in: Vec<(&'static str, Box<dyn BackgroundTask>)>,
 ) -> Result<Vec<JoinHandle<()>>> {
-    let wakeups = &shared.wakeups;
-    let mut threads = vec![
-        task::start("heartbeat", Box::new(heartbeat), shared, &wakeups.heartbeat)?,
-        task::start(
-            "recovery",
-            Box::new(Recovery::default()),
-            shared,
-            &wakeups.recovery,
-        )?,
-        task::start(
-            "scheduler",
-            Box::new(Scheduler::new()),
-            shared,
-            &wakeups.scheduler,
-        )?,
-        task::start(
-            "watcher",
-            Box::new(Watcher::new()),
-            shared,
-            &wakeups.watcher,
-        )?,
+    // In the order of their wakeups.
+    let own: [(_, Box<dyn BackgroundTask>); 4] = [
+        ("heartbeat", Box::new(heartbeat)),
+        ("recovery", Box::new(Recovery::default())),
+        ("scheduler", Box::new(Scheduler::new())),
+        ("watcher", Box::new(Watcher::new())),
     ];
-    for ((name, work), wakeup) in plugged_in.into_iter().zip(&wakeups.plugged_in) {
-        threads.push(task::start(name, work, shared, wakeup)?);
-    }
-    Ok(threads)
+    let all = own.into_iter().chain(plugged_in).zip(shared.wakeups.all());
+    all.map(|((name, work), wakeup)| task::start(name, work, shared, wakeup))
+        .collect()
 }

@@ -9,12 +9,11 @@ use crate::handler::Reason;
 use crate::sys::signal::{Guard, Signal, Signals};
 use crate::util::threads::spawn;
 
-/// Keeps the signals coming. Dropping it restores their earlier dispositions, and ends the thread.
-pub(super) struct SignalGuard {
-    _restores: Option<Guard>,
-}
-
-pub(super) fn guard(shared: &Arc<Shared>) -> Result<SignalGuard> {
+/// Dropping the guard restores the signals' earlier dispositions, and ends the thread.
+pub(super) fn guard(shared: &Arc<Shared>) -> Result<Option<Guard>> {
+    if !shared.settings.handle_signals {
+        return Ok(None);
+    }
     let Signals { incoming, guard } =
         Signals::catch(&Signal::CONTROL).map_err(|cause| Error::cannot("catch signals", &cause))?;
     let worker = Arc::downgrade(shared);
@@ -29,11 +28,9 @@ pub(super) fn guard(shared: &Arc<Shared>) -> Result<SignalGuard> {
     if shared.settings.owns_process {
         // A second TERM must not turn the clean exit that follows into a death by signal.
         mem::forget(guard);
-        return Ok(SignalGuard { _restores: None });
+        return Ok(None);
     }
-    Ok(SignalGuard {
-        _restores: Some(guard),
-    })
+    Ok(Some(guard))
 }
 
 fn answer(shared: &Shared, signal: Signal) {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use super::processor::Processor;
 use super::run::Run;
-use super::signals::SignalGuard;
 use super::state::{PREFETCH_TIMEOUT, SyncedBy, TICK};
-use super::task::{PanicCount, catching_panics};
+use super::task::PanicCount;
 use super::{Mode, Shared, queues};
-use crate::error::Result;
+use crate::error::{Result, catching_panics};
 use crate::handler::Event;
 use crate::random::Backoff;
+use crate::sys::signal::Guard;
 use crate::util::threads::{Wakeup, lock, spawn};
 
 /// How often a worker that runs until empty asks whether it is.
@@ -53,7 +53,7 @@ impl Reports {
 pub(super) struct Supervisor {
     pub shared: Arc<Shared>,
     pub tasks: Vec<JoinHandle<()>>,
-    pub signals: Option<SignalGuard>,
+    pub signals: Option<Guard>,
     /// The quiet hooks have a thread of their own, so that a slow one holds up no ack.
     pub quiet_hooks: Option<JoinHandle<()>>,
     pub next_reconcile: Instant,
@@ -69,7 +69,7 @@ impl Supervisor {
     pub(super) fn new(
         shared: Arc<Shared>,
         tasks: Vec<JoinHandle<()>>,
-        signals: Option<SignalGuard>,
+        signals: Option<Guard>,
     ) -> Self {
         Self {
             quiet_hooks: None,

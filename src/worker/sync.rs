@@ -10,10 +10,9 @@ use super::admission::ReadAhead;
 use super::intake::Intake;
 use super::shared::State;
 use super::state::{Buffers, PREFETCH_TIMEOUT, SyncPlan, SyncedBy, WorkerState};
-use super::task::catching_panics;
 use super::{Mode, Shared};
 use crate::capabilities::limits::Limits;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, catching_panics};
 use crate::job::Disposition;
 use crate::store::{Ack, SyncReply, SyncRequest, Token, Unrecorded};
 

@@ -1,12 +1,11 @@
 //! The shape of every background loop, and how each is woken.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Shared;
-use crate::error::{Error, ErrorKind, Result, panic_message};
+use crate::error::{Result, catching_panics};
 use crate::random::Backoff;
 use crate::redis::Socket;
 use crate::util::threads::{Wakeup, WakeupState, lock, spawn};
@@ -67,7 +66,7 @@ impl Wakeups {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = &Arc<Wakeup>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Wakeup>> {
         [
             &self.heartbeat,
             &self.recovery,
@@ -133,22 +132,15 @@ pub(super) fn start(
     spawn(name, Box::new(repeat))
 }
 
-/// For work that runs users' code, as a call to Redis does their connector.
-pub(super) fn catching_panics<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = format!("{what} panicked: {}", panic_message(&*panic));
-        Err(Error::new(ErrorKind::Other, message))
-    })
-}
-
 /// How often in a row one thread's turns have panicked.
 pub(super) struct PanicCount {
-    thread: &'static str,
+    thread: String,
     count: u32,
 }
 
 impl PanicCount {
-    pub(super) fn new(thread: &'static str) -> Self {
+    pub(super) fn new(name: &str) -> Self {
+        let thread = format!("the {name} thread");
         Self { thread, count: 0 }
     }
 
@@ -158,19 +150,13 @@ impl PanicCount {
         shared: &Shared,
         turn: &mut dyn FnMut() -> Result<T>,
     ) -> Result<T> {
-        let panic = match catch_unwind(AssertUnwindSafe(turn)) {
+        let error = match catching_panics(&self.thread, || Ok(turn())) {
             Ok(outcome) => {
                 self.count = 0;
                 return outcome;
             }
-            Err(panic) => panic,
+            Err(error) => error,
         };
-        let message = format!(
-            "the {} thread panicked: {}",
-            self.thread,
-            panic_message(&*panic)
-        );
-        let error = Error::new(ErrorKind::Other, message);
         self.count += 1;
         if self.count == MAX_PANICS {
             shared.give_up(error.clone().within(&"cannot go on"));

@@ -16,7 +16,7 @@ use super::flags::Flag;
 use super::programs::split;
 use super::setting::{Origin, Setting};
 use super::{Command, output};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::job::Format;
 use crate::store::bench::QUEUE;
 use copy::OwnCopy;
@@ -130,7 +130,7 @@ fn run(mut call: Call) -> Result<()> {
     }
     let failures = Vec::from_iter(report.failures.iter().map(ToString::to_string));
     if !failures.is_empty() {
-        return Err(Error::new(ErrorKind::Other, failures.join("; ")));
+        return Err(Error::other(failures.join("; ")));
     }
     cleared
 }
@@ -214,9 +214,7 @@ fn measure(rig: &Rig, contenders: &[Contender]) -> Result<Report> {
         report.workers.push((contender.name, figures));
     }
     if rig.is_interrupted() && report.failures.is_empty() {
-        report
-            .failures
-            .push(Error::new(ErrorKind::Other, "interrupted"));
+        report.failures.push(Error::other("interrupted"));
     }
     Ok(report)
 }

@@ -12,7 +12,7 @@ use super::load::{Load, MARK_EVERY, arguments};
 use super::report::bar;
 use super::serve::{NOTHING, PING, SLEEP};
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::job::Request;
 use crate::log::printable;
 use crate::store::bench::{Bench, QUEUE};
@@ -53,10 +53,9 @@ impl Rig {
         if !Bench(client.store()).is_vacant()? {
             let place = &client.store().server.url;
             let cure = "start an empty one with `redis-server --port 7777 --save ''`, and name it with --redis";
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("Redis at {place} holds other data; {cure}"),
-            ));
+            return Err(Error::refused(format!(
+                "Redis at {place} holds other data; {cure}"
+            )));
         }
         let cannot = |cause| Error::cannot("set up the benchmark", &cause);
         let (pings, ping_writer) = io::pipe().map_err(cannot)?;
@@ -146,7 +145,7 @@ impl Rig {
             printable(&name)
         ));
         if self.is_interrupted() {
-            return Err(Error::new(ErrorKind::Other, "interrupted"));
+            return Err(Error::other("interrupted"));
         }
         Ok(())
     }

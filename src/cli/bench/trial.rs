@@ -8,7 +8,7 @@ use super::figures::{Figures, Throughput};
 use super::load::{Load, MARK_EVERY};
 use super::rig::Rig;
 use super::tree::Tree;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::store::bench::Gauges;
 use crate::util::sort;
 
@@ -176,7 +176,7 @@ impl Trial<'_> {
             self.sample()?;
             self.rig.progress(self.name, stage, 0, 1)?;
             if waiting.elapsed() > PATIENCE {
-                return Err(failure(
+                return Err(Error::other(
                     "it ran no BenchPing for a minute; have it serve the benchmark's queues",
                 ));
             }
@@ -192,19 +192,15 @@ impl Trial<'_> {
         self.figures.peak = self.figures.peak.highest(self.tree.memory());
         self.figures.threads = self.figures.threads.max(self.tree.threads());
         if self.tree.has_ended() {
-            return Err(failure(
+            return Err(Error::other(
                 "it ended; it must stay in the foreground until it is killed",
             ));
         }
         if gauges.failed > 0 && !self.expects_failures {
-            return Err(failure(
+            return Err(Error::other(
                 "a job failed; it needs the classes that `bench --help` describes",
             ));
         }
         Ok(gauges)
     }
-}
-
-fn failure(problem: &str) -> Error {
-    Error::new(ErrorKind::Other, problem)
 }

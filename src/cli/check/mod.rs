@@ -9,7 +9,7 @@ use super::flags::Flag;
 use super::output::print;
 use super::{Command, work};
 use crate::admin::Admin;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::json;
 use crate::log::{Count, printable};
 
@@ -69,7 +69,7 @@ fn run(call: Call) -> Result<()> {
 
 /// A wrong setting makes any other command exit with 2, but for this one it is a fault like the rest.
 pub(super) fn as_fault(error: Error) -> Error {
-    Error::new(ErrorKind::Other, error.to_string())
+    Error::other(error.to_string())
 }
 
 fn examine(mut call: Call) -> Result<Report> {

@@ -9,7 +9,7 @@ use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::setting::Setting;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::json::Value;
 
 pub(super) const LS: Command = Command {
@@ -86,7 +86,7 @@ fn ls(call: Call) -> Result<()> {
     // Whoever saves jobs before deleting them must not take this for all of them.
     if hidden > 0 {
         let problem = format!("left out {hidden} whose arguments are hidden; give --show-args");
-        return Err(Error::new(ErrorKind::Other, problem));
+        return Err(Error::other(problem));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::output::print;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::json;
 use crate::log::Count;
 
@@ -37,7 +37,7 @@ fn run(call: Call) -> Result<()> {
         let workers = Count(alive, "stdq worker");
         let problem =
             format!("{workers} would take the jobs again; `stop --all` tells them to stop");
-        return Err(Error::new(ErrorKind::Other, problem));
+        return Err(Error::other(problem));
     }
 
     let Recovery {
@@ -70,7 +70,7 @@ fn run(call: Call) -> Result<()> {
             "workers that do not respond hold {held} until their leases end; try again then"
         );
         if wants_all {
-            return Err(Error::new(ErrorKind::Other, not_yet));
+            return Err(Error::other(not_yet));
         }
         remark(&not_yet);
     }
@@ -90,7 +90,7 @@ fn check_that_none_waits(admin: &Admin) -> Result<()> {
                 "{jobs} could not be moved; `ls waiting` and `ls ordered` show them. If an ordered \
                  key's first job is scheduled, retrying or dead, retry or delete it"
             );
-            Err(Error::new(ErrorKind::Other, problem))
+            Err(Error::other(problem))
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::output::print;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::log::printable;
 
 pub(super) const PAUSE: Command = Command {
@@ -138,10 +138,9 @@ fn order(call: &Call, tell: fn(&Admin, &Process) -> Result<()>, what: &str) -> R
         .iter()
         .find(|name| !processes.iter().any(|process| answers_to(process, name)))
     {
-        return Err(Error::new(
-            ErrorKind::Other,
-            format!("there is no worker {name}; see `stats processes`"),
-        ));
+        return Err(Error::other(format!(
+            "there is no worker {name}; see `stats processes`"
+        )));
     }
     processes
         .retain(|process| names.is_empty() || names.iter().any(|name| answers_to(process, name)));

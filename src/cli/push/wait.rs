@@ -6,7 +6,7 @@ use super::report::Outcome;
 use crate::capabilities::results::{self, State};
 use crate::cli::output::print;
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::job::Request;
 use crate::log::printable;
 
@@ -20,7 +20,6 @@ pub(super) fn push_and_wait(
     limit: Duration,
     json: bool,
 ) -> Result<()> {
-    let failed = |problem: String| Error::new(ErrorKind::Other, problem);
     if request.get(results::FIELD).is_none() {
         request = request.keep(KEEP);
     }
@@ -29,7 +28,7 @@ pub(super) fn push_and_wait(
         if json {
             print(&Outcome::of(&pushed).line())?;
         }
-        return Err(failed("not pushed: a middleware stopped it".into()));
+        return Err(Error::other("not pushed: a middleware stopped it"));
     };
     let status = client.wait(jid, limit).map_err(|error| {
         let what = if pushed.is_duplicate() {
@@ -37,7 +36,7 @@ pub(super) fn push_and_wait(
         } else {
             "it was pushed as"
         };
-        failed(format!("{what} {jid}, whose end is not known: {error}"))
+        Error::other(format!("{what} {jid}, whose end is not known: {error}"))
     })?;
     if json {
         let outcome = Outcome::of(&pushed).with("state", status.state.to_string());
@@ -53,18 +52,18 @@ pub(super) fn push_and_wait(
         .map_or(String::new(), |error| format!(": {error}"));
     match status.state {
         State::Succeeded if json => Ok(()),
-        State::Succeeded if !error.is_empty() => Err(failed(format!(
+        State::Succeeded if !error.is_empty() => Err(Error::other(format!(
             "the job {jid} succeeded, but left no result{error}"
         ))),
         State::Succeeded => print(&format!(
             "{}\n",
             printable(&status.result.unwrap_or_default())
         )),
-        State::Dead if error.is_empty() => Err(failed(format!(
+        State::Dead if error.is_empty() => Err(Error::other(format!(
             "the job {jid} is dead: it expired, or was discarded, killed or deleted"
         ))),
-        State::Dead => Err(failed(format!("the job {jid} is dead{error}"))),
-        state => Err(failed(format!(
+        State::Dead => Err(Error::other(format!("the job {jid} is dead{error}"))),
+        state => Err(Error::other(format!(
             "the time is up, and the job {jid} is still {state}{error}"
         ))),
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use super::message;
 use crate::clock::Moment;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::handler::{Context, Event, Host, Reason, Registry};
 use crate::job::{Failure, Options, Payload, Progress};
 use crate::json::Value;
@@ -98,7 +98,7 @@ impl Line<'_> {
             match &**word {
                 message::SAVED => return Some(Ok(())),
                 message::INVALID => return Some(Err(Error::invalid(&**why))),
-                message::UNSAVED => return Some(Err(Error::new(ErrorKind::Other, &**why))),
+                message::UNSAVED => return Some(Err(Error::other(&**why))),
                 _ => {}
             }
         }

@@ -85,7 +85,7 @@ impl BackgroundTask for Arc<Template> {
         if self.is_gone(Duration::ZERO) && lock(&self.process).is_some() {
             match shared.status().mode {
                 Mode::Stopping => shared.stop(Some(shared.settings.shutdown_timeout)),
-                _ => shared.give_up(Error::new(ErrorKind::Other, LOST)),
+                _ => shared.give_up(Error::other(LOST)),
             }
         }
         Ok(PATIENCE)

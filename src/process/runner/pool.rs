@@ -10,7 +10,7 @@ use super::exchange::{Event, Exchange};
 use super::input::Input;
 use super::member::{Member, Stage};
 use super::{Launcher, RunnerSettings, monitor};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::random::Backoff;
 use crate::util::threads::{lock, spawn};
 use crate::worker::Shared;
@@ -289,7 +289,7 @@ impl Pool {
             state.must_start_after = true;
             news += "; it starts again once the process that it replaces has gone";
         } else if !matches!(departure, Departure::Lost(_)) {
-            state.start_error = Some(Error::new(ErrorKind::Other, &*news));
+            state.start_error = Some(Error::other(&*news));
             state.failed_starts += u32::from(has_failed_to_start);
         }
         state.news.push(news);

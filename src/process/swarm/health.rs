@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::member::{Member, Stage};
 use super::{Delay, IDLE, STEADY, Swarm, roster};
 use crate::clock::Seconds;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::log::Count;
 use crate::process::blame::ending;
 use crate::random::Backoff;
@@ -125,10 +125,7 @@ impl Swarm {
     /// A new worker's failure ends a restart. It ends the swarm if no worker has ever started.
     pub(super) fn fail(&mut self, group: &'static str, is_new: bool, why: &str) -> Result<()> {
         if !self.has_booted {
-            return Err(Error::new(
-                ErrorKind::Other,
-                format!("the swarm cannot start: {why}"),
-            ));
+            return Err(Error::other(format!("the swarm cannot start: {why}")));
         }
         let delay = self.delays.entry(group).or_insert_with(|| Delay {
             backoff: Backoff::new(Duration::from_millis(200), STEADY),
