@@ -33,9 +33,11 @@ fn rewrite(raw: Raw, style: Style, out: &mut String) {
     } else if raw.is_object() {
         let mut members = distinct_members(raw);
         if style == Style::Canonical {
-            sort::by(&mut members, |(one, _), (other, _)| one.cmp(other));
+            sort::ascending(&mut members);
         }
-        push_object(out, members, |value, out| rewrite(value, style, out));
+        push_object(out, members, |value, out| {
+            rewrite(Raw::trusted(value), style, out)
+        });
     } else if let Some(text) = raw.as_str() {
         push_quoted(out, &text);
     } else {
@@ -49,11 +51,11 @@ fn rewrite(raw: Raw, style: Style, out: &mut String) {
 }
 
 /// As in Ruby, a name that is repeated has its first place and its last value.
-fn distinct_members(object: Raw<'_>) -> Vec<(Cow<'_, str>, Raw<'_>)> {
+fn distinct_members(object: Raw<'_>) -> Vec<(Cow<'_, str>, &str)> {
     let mut places = HashMap::new();
     let mut members = Vec::new();
     for (name, value) in object.members() {
-        let name = name.as_word();
+        let (name, value) = (name.as_word(), value.text());
         let place = *places.entry(name.clone()).or_insert(members.len());
         match members.get_mut(place) {
             Some((_, earlier)) => *earlier = value,

@@ -1,10 +1,13 @@
-//! Stable sorting. `std` compiles its sort anew, at some 5 KB, for each type and comparison, so these
-//! functions all sort indexes, with one copy of it.
+//! Sorting. `std` compiles its sort anew, at some 5 KB, for each type and comparison, so those
+//! that take a comparison all sort indexes, with one copy of it.
 
 use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::mem;
 
-pub(crate) fn ascending<T: Ord>(items: &mut [T]) {
-    by(items, T::cmp);
+/// A heap's sort is small, so a program that needs no other order has no other sort.
+pub(crate) fn ascending<T: Ord>(items: &mut Vec<T>) {
+    *items = BinaryHeap::from(mem::take(items)).into_sorted_vec();
 }
 
 #[cfg(any(test, feature = "admin"))]
@@ -12,6 +15,7 @@ pub(crate) fn by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
     by(items, |a, b| key(a).cmp(&key(b)));
 }
 
+/// Equal items keep their order.
 pub(crate) fn by<T>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering) {
     for (a, b) in sorting_swaps(items.len(), &|a, b| compare(&items[a], &items[b])) {
         items.swap(a, b);
@@ -48,7 +52,7 @@ mod tests {
 
     #[test]
     fn items_end_in_ascending_order() {
-        let mut names = ["mail", "default", "low", "critical"];
+        let mut names = vec!["mail", "default", "low", "critical"];
         ascending(&mut names);
         assert_eq!(names, ["critical", "default", "low", "mail"]);
     }

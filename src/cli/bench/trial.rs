@@ -97,7 +97,7 @@ impl Trial<'_> {
         for (index, queue) in queues.iter().enumerate() {
             self.rig
                 .progress(self.name, "pickup", index as u64, queues.len() as u64)?;
-            let mut times = [Duration::ZERO; PINGS_PER_QUEUE];
+            let mut times = vec![Duration::ZERO; PINGS_PER_QUEUE];
             for time in &mut times {
                 sleep(BETWEEN_PINGS);
                 let pushed = Instant::now();
