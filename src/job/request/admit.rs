@@ -93,13 +93,13 @@ impl Payload {
     fn as_request(&self, options: &Options) -> Result<Request> {
         let class = self.class().to_owned();
         let request = Request::from_parts(class.into(), self.args().text().to_owned());
-        let request = request.with_capabilities_of(options);
+        let mut request = request.with_capabilities_of(options);
         let Some(settings) = self.has_settings.then(|| self.get(SETTINGS)).flatten() else {
             return Ok(request);
         };
         let settings = without_echoes(settings, options);
-        let request = request.with_settings(Raw::trusted(&settings));
-        let request = request.map_err(|error| error.under(format_args!("{SETTINGS}")))?;
+        let read = request.read_settings(Raw::trusted(&settings));
+        read.map_err(|error| error.under(format_args!("{SETTINGS}")))?;
         if request.active_job {
             return Err(Error::invalid(
                 "stdq.active_job: only a push by stdq can wrap a job",

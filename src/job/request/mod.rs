@@ -139,7 +139,7 @@ impl Request {
         }
         let mut usual = Self::from_parts("".into(), String::new()).defaults(options);
         for (name, value) in self.fields.iter() {
-            usual = usual.field(name, value);
+            usual.set_field(name, value);
         }
         Self {
             queue: if self.has_queue {
@@ -247,9 +247,13 @@ impl Request {
 
     /// Sets a field of the payload, other than `class`, `args` and `queue`.
     pub fn field(mut self, name: &str, value: impl ToJson) -> Self {
+        self.set_field(name, &value);
+        self
+    }
+
+    fn set_field(&mut self, name: &str, value: &dyn ToJson) {
         self.unmark_class_default(name);
         self.fields.set(name, value.to_json());
-        self
     }
 
     /// Replaces the arguments.

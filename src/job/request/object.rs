@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Due, Request, members};
 use crate::capabilities::unique::{self, Unique};
-use crate::capabilities::{batches, order};
-use crate::clock::{LONGEST_SPAN, Moment, SPAN_FORMS, parse_span};
+use crate::capabilities::{batches, order, results};
+use crate::clock::{LONGEST_SPAN, Moment, SPAN_FORMS, milliseconds, parse_span};
 use crate::job::{Options, args, as_list, check_queue_name, field};
 use crate::json::{Error, FromJson, Object, Raw, Style, ToJson, Value};
 use crate::parse::{self, SWITCH_FORMS};
@@ -96,22 +96,12 @@ impl Request {
         let mut request = Self::from_parts(class.into(), args).defaults(options);
         // A job that was listed has whatever fields its app gave it.
         let was_pushed = job.get("created_at").is_some() || job.get("enqueued_at").is_some();
-        let mut names = Vec::new();
-        for (name, value) in job.members() {
-            let name = name.as_word();
-            let read = match members::correction(&name) {
-                _ if names.contains(&name) => Err(Error::new("it is given twice".into())),
-                Some(cure) if !was_pushed => Err(Error::new(format!(
-                    "{cure}; a field of your own by this name goes in \"stdq\": {{\"fields\": {{…}}}}"
-                ))),
-                _ if names.len() >= MAX_MEMBERS => {
-                    Err(Error::new("a job has at most 1,000 members".into()))
-                }
-                _ => request.with_member(&name, value),
-            };
-            request = read.map_err(|error| error.under(format_args!(".{name:.60}")))?;
-            names.push(name);
-        }
+        read_members(job, &mut |name, value| match members::correction(name) {
+            Some(cure) if !was_pushed => Err(Error::new(format!(
+                "{cure}; a field of your own by this name goes in \"stdq\": {{\"fields\": {{…}}}}"
+            ))),
+            _ => request.read_member(name, value),
+        })?;
         let is_set = |object: Option<Raw>, name| object.and_then(|it| present(it, name)).is_some();
         if is_set(Some(job), "at") && is_set(job.get(SETTINGS), "in") {
             return Err(Error::new("give \"at\" or \"in\", not both".into()));
@@ -119,64 +109,52 @@ impl Request {
         Ok(request)
     }
 
-    fn with_member(self, name: &str, value: Raw) -> Result<Self, Error> {
+    fn read_member(&mut self, name: &str, value: Raw) -> Result<(), Error> {
         let word = value.as_word();
-        Ok(match name {
-            "class" | "args" => self,
+        match name {
+            "class" | "args" => {}
             // A job that was listed or exported has these, and they are not the new job's.
-            "enqueued_at" | field::ID | field::FRONT | unique::FIELD | batches::FIELD => self,
+            "enqueued_at" | field::ID | field::FRONT | unique::FIELD | batches::FIELD => {}
             "queue" | "at" | "retry" | "retry_for" | "retry_queue" | "dead" | "tags" | SETTINGS
-                if value.text() == "null" =>
-            {
-                self
-            }
-            "queue" => self.queue(String::from_json(value)?),
+                if value.text() == "null" => {}
+            "queue" => (self.queue, self.has_queue) = (String::from_json(value)?.into(), true),
             "at" => match Moment::parse(&word) {
-                Some(time) => self.at(time.into()),
+                Some(time) => self.due = Due::At(time),
                 None => return Err(Error::expected(Moment::FORMS, value)),
             },
             // Sidekiq ignores a count that is written as 5.0 or "5".
             "retry" => match (parse::count(&word), parse::switch(&word)) {
-                (Some(count), _) => self.retries(count),
-                (_, Some(retries)) => self.field(name, retries),
+                (Some(count), _) => self.set_field(name, &count),
+                (_, Some(retries)) => self.set_field(name, &retries),
                 _ => return Err(Error::expected("a number of retries, true or false", value)),
             },
-            "retry_for" => self.field(name, Span::from_json(value)?.0.as_secs().max(1)),
+            "retry_for" => self.set_field(name, &Span::from_json(value)?.0.as_secs().max(1)),
             "retry_queue" if value.as_str().is_none() || check_queue_name(&word).is_err() => {
                 return Err(Error::expected("the name of a queue", value));
             }
-            "dead" => self.field(name, switch(value)?),
-            "tags" if !value.is_array() => self.field(name, [String::from_json(value)?]),
-            "jid" => self.field(name, Option::<String>::from_json(value)?),
-            SETTINGS => self.with_settings(value)?,
-            _ => self.field(name, value),
-        })
+            "dead" => self.set_field(name, &switch(value)?),
+            "tags" if !value.is_array() => self.set_field(name, &[String::from_json(value)?]),
+            "jid" => self.set_field(name, &Option::<String>::from_json(value)?),
+            SETTINGS => self.read_settings(value)?,
+            _ => self.set_field(name, &value),
+        }
+        Ok(())
     }
 
-    pub(super) fn with_settings(mut self, settings: Raw) -> Result<Self, Error> {
+    pub(super) fn read_settings(&mut self, settings: Raw) -> Result<(), Error> {
         if !settings.is_object() {
             return Err(Error::expected("an object", settings));
         }
         settings.only(members::SETTINGS)?;
-        let mut names = Vec::new();
-        for (name, value) in settings.members() {
-            let name = name.as_word();
-            let read = match value.text() {
-                _ if names.contains(&name) => Err(Error::new("it is given twice".into())),
-                "null" => Ok(self),
-                _ => self.with_setting(&name, value),
-            };
-            self = read.map_err(|error| error.under(format_args!(".{name}")))?;
-            names.push(name);
-        }
-        Ok(self)
+        read_members(settings, &mut |name, value| self.read_setting(name, value))
     }
 
-    fn with_setting(mut self, name: &str, value: Raw) -> Result<Self, Error> {
-        Ok(match name {
-            "in" => self.delay(Span::from_json(value)?.0),
-            "expires_in" => self.expires_in(Span::from_json(value)?.0),
-            "keep" => self.keep(Span::from_json(value)?.0),
+    fn read_setting(&mut self, name: &str, value: Raw) -> Result<(), Error> {
+        match name {
+            _ if value.text() == "null" => {}
+            "in" => self.due = Due::After(Span::from_json(value)?.0),
+            "expires_in" => self.expires_in = Some(Span::from_json(value)?.0),
+            "keep" => self.set_field(results::FIELD, &milliseconds(Span::from_json(value)?.0)),
             "unique" => {
                 self.unique = Unique::from_setting(value)?;
                 // The mark keeps a worker from applying the class's option after all.
@@ -184,38 +162,50 @@ impl Request {
                     self.set_mark(unique::FIELD, false);
                 }
                 if let Some(path) = present(value, "by") {
-                    let found = args::at(self.raw_args(), &path.as_word());
+                    let found = args::at(Raw::trusted(&self.args), &path.as_word());
                     let found =
                         found.ok_or_else(|| Error::expected("a path to an argument", path))?;
-                    let key = self
-                        .unique_key
-                        .clone()
-                        .unwrap_or_else(|| unique::key_of(found));
-                    self.unique_key = Some(key);
+                    self.unique_key.get_or_insert_with(|| unique::key_of(found));
                 }
-                self
             }
             "ordered" => {
                 let mark = order::mark_from_setting(value, &self.class, self.raw_args())?;
                 self.order = None;
                 self.set_mark(order::FIELD, mark);
-                self
             }
-            "front" if switch(value)? => self.front(),
-            "front" => self,
-            "unique_key" => self.unique_key(String::from_json(value)?),
-            "batch" => self.batch(&String::from_json(value)?),
-            "active_job" => Self {
-                active_job: switch(value)?,
-                ..self
-            },
+            "front" if switch(value)? => self.set_field(field::FRONT, &true),
+            "front" => {}
+            "unique_key" => self.unique_key = Some(String::from_json(value)?),
+            "batch" => self.set_field(batches::FIELD, &String::from_json(value)?),
+            "active_job" => self.active_job = switch(value)?,
+            _ if !value.is_object() => return Err(Error::expected("an object", value)),
             _ => {
-                let fields = Object::from_json(value)?;
-                let fields = fields.iter();
-                fields.fold(self, |request, (name, value)| request.field(name, value))
+                for (name, value) in value.members() {
+                    self.set_field(&name.as_word(), &value);
+                }
             }
-        })
+        }
+        Ok(())
     }
+}
+
+/// Gives `read` each member. An error says which it is about.
+fn read_members(
+    object: Raw,
+    read: &mut dyn FnMut(&str, Raw) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut names = Vec::new();
+    for (name, value) in object.members() {
+        let name = name.as_word();
+        let outcome = match names.len() {
+            _ if names.contains(&name) => Err(Error::new("it is given twice".into())),
+            MAX_MEMBERS.. => Err(Error::new("a job has at most 1,000 members".into())),
+            _ => read(&name, value),
+        };
+        outcome.map_err(|error| error.under(format_args!(".{name:.60}")))?;
+        names.push(name);
+    }
+    Ok(())
 }
 
 fn present<'a>(object: Raw<'a>, name: &str) -> Option<Raw<'a>> {
