@@ -146,7 +146,7 @@ impl Call {
         for flag in EVERYWHERE {
             if let (Some(key), Some(setting)) = (flag.key, self.one(flag.name)?) {
                 let set = client.set(key, setting.text);
-                client = set.map_err(|error| error.within(&setting.origin))?;
+                set.map_err(|error| error.within(&setting.origin))?;
             }
         }
         client = client.or_local_url()?;

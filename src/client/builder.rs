@@ -29,12 +29,12 @@ use crate::store::{Keys, Store};
 #[must_use]
 pub struct ClientBuilder {
     pub(super) url: Option<String>,
-    format: Option<Format>,
-    namespace: Option<String>,
+    pub(super) format: Option<Format>,
+    pub(super) namespace: Option<String>,
     connections: Option<usize>,
-    timeout: Option<Duration>,
-    replicas: Option<u32>,
-    tls: TlsSettings,
+    pub(super) timeout: Option<Duration>,
+    pub(super) replicas: Option<u32>,
+    pub(super) tls: TlsSettings,
     connector: Option<Connector>,
     credentials: Option<Credentials>,
     middleware: Vec<Middleware>,

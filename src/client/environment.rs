@@ -51,7 +51,7 @@ impl ClientBuilder {
                 }
                 _ => continue,
             };
-            builder = builder
+            builder
                 .set(key, &text)
                 .map_err(|error| error.within(&origin))?;
         }
@@ -59,24 +59,25 @@ impl ClientBuilder {
     }
 
     /// Takes the setting that has this key in the config file.
-    pub(crate) fn set(self, key: &str, text: &str) -> Result<Self> {
-        Ok(match key {
-            "redis" => Url::parse(text).map(|_| self.url(text))?,
-            "format" => self.format(expect(format(text), "sidekiq or resque", text)?),
+    pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<()> {
+        match key {
+            "redis" => self.url = Some(Url::parse(text).map(|_| text.into())?),
+            "format" => self.format = Some(expect(format(text), "sidekiq or resque", text)?),
             "namespace" => {
-                let name = Some(text).filter(|_| text == text.trim());
-                self.namespace(expect(name, "a prefix with no space around it", text)?)
+                let name = (text == text.trim()).then(|| text.into());
+                self.namespace = Some(expect(name, "a prefix with no space around it", text)?);
             }
-            "redis_timeout" => self.timeout(expect(parse_span(text), SPAN_FORMS, text)?),
+            "redis_timeout" => self.timeout = Some(expect(parse_span(text), SPAN_FORMS, text)?),
             "wait_for_replicas" => {
-                self.wait_for_replicas(expect(parse::count(text), COUNT_FORMS, text)?)
+                self.replicas = Some(expect(parse::count(text), COUNT_FORMS, text)?)
             }
-            "tls_ca" => self.tls_ca(text),
-            "tls_cert" => self.tls_cert(text),
-            "tls_key" => self.tls_key(text),
-            "tls_insecure" => self.tls_insecure(expect(parse::switch(text), SWITCH_FORMS, text)?),
+            "tls_ca" => self.tls.ca = Some(text.into()),
+            "tls_cert" => self.tls.certificate = Some(text.into()),
+            "tls_key" => self.tls.key = Some(text.into()),
+            "tls_insecure" => self.tls.insecure = expect(parse::switch(text), SWITCH_FORMS, text)?,
             _ => return Err(Error::invalid("it is no setting of a client")),
-        })
+        }
+        Ok(())
     }
 
     /// For settings that are complete, so that nothing more is looked up.

@@ -13,6 +13,9 @@ use crate::store::Screened;
 /// The class of the handler for every class that has none of its own.
 pub(crate) const ANY_CLASS: &str = "*";
 
+/// Where this is false, the compiler leaves out all that a worker does for them.
+const HAS_EXECUTORS: bool = cfg!(feature = "process");
+
 pub(crate) type State = dyn Any + Send + Sync;
 type Opener = Box<dyn FnOnce() -> Result<Box<State>, Failure> + Send>;
 type Function = Box<dyn Fn(&State, &Context) -> JobResult + Send + Sync>;
@@ -219,7 +222,10 @@ impl Registry {
     pub(crate) fn executors(&self) -> impl Iterator<Item = &dyn Executor> {
         let mut executors = Vec::<&dyn Executor>::new();
         let commands = self.handlers.iter().filter_map(Handler::executor);
-        for executor in commands.chain(self.isolator.as_deref()) {
+        for executor in commands
+            .chain(self.isolator.as_deref())
+            .filter(|_| HAS_EXECUTORS)
+        {
             if !executors.iter().any(|known| ptr::addr_eq(*known, executor)) {
                 executors.push(executor);
             }
@@ -231,8 +237,8 @@ impl Registry {
 impl Handler {
     pub(crate) fn executor(&self) -> Option<&dyn Executor> {
         match &self.body {
-            Body::Command(command) => Some(&**command),
-            Body::Function(_) | Body::Forward(_) => None,
+            Body::Command(command) if HAS_EXECUTORS => Some(&**command),
+            _ => None,
         }
     }
 

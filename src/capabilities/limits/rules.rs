@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::option::{Limit, LimitList, Scope};
 use crate::clock::milliseconds;
 use crate::job::{Payload, args};
-use crate::json::{ToJson, Value};
+use crate::json::{ToJson, push_array};
 
 #[derive(Clone, Debug)]
 pub(super) struct Rule {
@@ -118,15 +118,16 @@ pub(super) fn span(milliseconds: u64) -> String {
 /// As the scripts take them: for each its kind, count, interval in milliseconds, name, suffix
 /// and path.
 pub(super) fn to_json(rules: &[Rule]) -> String {
-    let one = |rule: &Rule| {
+    let mut text = String::new();
+    push_array(&mut text, rules, |rule, text| {
         let Limit {
             scope, count, by, ..
         } = rule.limit;
         let interval = milliseconds(rule.limit.interval);
         let (name, by) = (rule.limit.name.unwrap_or(&rule.owner), by.unwrap_or(""));
-        (scope.name(), count, interval, name, &rule.suffix, by).to_json()
-    };
-    Value::Array(rules.iter().map(one).collect()).to_string()
+        (scope.name(), count, interval, name, &rule.suffix, by).write_json(text);
+    });
+    text
 }
 
 /// A limit as it applies to the jobs of one key.

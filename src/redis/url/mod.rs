@@ -2,7 +2,6 @@
 
 mod query;
 
-use std::borrow::Cow;
 use std::fmt;
 
 use super::TlsSettings;
@@ -38,7 +37,7 @@ pub(crate) struct Sentinel {
 
 impl Url {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        parse(text.trim()).map_err(|cure| Error::invalid(format!("the Redis URL is wrong: {cure}")))
+        parse(text.trim()).map_err(|cure| cure.within(&"the Redis URL is wrong"))
     }
 }
 
@@ -59,15 +58,9 @@ impl Login {
 }
 
 /// The error says how to mend the URL.
-type Parsed<T> = Result<T, Cow<'static, str>>;
+type Parsed<T> = Result<T, &'static str>;
 
 const SCHEMES: &str = "start it with redis://, rediss://, unix:// or redis+sentinel://";
-
-enum Kind {
-    Tcp,
-    Sentinel,
-    Unix,
-}
 
 /// A URL, taken apart and still encoded.
 struct Parts<'a> {
@@ -87,13 +80,10 @@ impl<'a> Parts<'a> {
         // With a later @, what looks like the host or the path may be part of a password.
         let is_only_a_path = scheme.eq_ignore_ascii_case("unix") && authority.is_empty();
         if !is_only_a_path && (path.contains('@') || query.contains('@')) {
-            return Err("in a password, write / as %2F, ? as %3F and @ as %40".into());
+            return Err("in a password, write / as %2F, ? as %3F and @ as %40");
         }
         if query::mentions_a_password(hosts) || query::mentions_a_password(path) {
-            return Err("put a ? before its first setting".into());
-        }
-        if text.ends_with("#insecure") {
-            return Err(format!("#insecure is refused: {}", query::WEAKENS_TLS).into());
+            return Err("put a ? before its first setting");
         }
         Ok(Self {
             scheme,
@@ -122,19 +112,29 @@ fn split_scheme(text: &str) -> Parsed<(&str, &str)> {
     } else if has_port() {
         Ok(("redis", text))
     } else {
-        Err(SCHEMES.into())
+        Err(SCHEMES)
     }
 }
 
-fn parse(text: &str) -> Parsed<Url> {
-    let parts = Parts::of(text)?;
+fn parse(text: &str) -> Result<Url> {
+    let parts = Parts::of(text).map_err(Error::invalid)?;
+    if text.ends_with("#insecure") {
+        return Err(Error::invalid(query::WEAKENS_TLS).within(&"#insecure is refused"));
+    }
+    let mut url = without_settings(&parts).map_err(Error::invalid)?;
+    query::apply(parts.query, &mut url)?;
+    if url.tls.is_some() && matches!(url.addresses[0], Address::Unix(_)) {
+        return Err(Error::invalid("a Unix socket has no TLS"));
+    }
+    // A user that needs no password still has to log in.
+    if url.login.user.is_some() {
+        url.login.password.get_or_insert_default();
+    }
+    Ok(url)
+}
+
+fn without_settings(parts: &Parts) -> Parsed<Url> {
     let scheme = parts.scheme.to_ascii_lowercase().replace("valkey", "redis");
-    let kind = match &*scheme {
-        "redis" | "rediss" => Kind::Tcp,
-        "redis+sentinel" | "rediss+sentinel" => Kind::Sentinel,
-        "unix" | "redis+unix" | "redis+socket" => Kind::Unix,
-        _ => return Err(SCHEMES.into()),
-    };
     let mut url = Url {
         addresses: Vec::new(),
         login: Login::parse(parts.login)?,
@@ -143,17 +143,17 @@ fn parse(text: &str) -> Parsed<Url> {
         sentinel: None,
     };
     let path = parts.path.trim_matches('/');
-    match kind {
-        Kind::Tcp => {
+    match &*scheme {
+        "redis" | "rediss" => {
             url.addresses.push(address(parts.hosts, 6379)?);
             url.database = database(path)?;
         }
-        Kind::Sentinel => {
+        "redis+sentinel" | "rediss+sentinel" => {
             let (name, number) = path.split_once('/').unwrap_or((path, ""));
             let primary = optional(name)?.ok_or("name the primary, as in …:26379/mymaster")?;
             for host in parts.hosts.split(',') {
                 if host.is_empty() {
-                    return Err("name each sentinel, as in redis+sentinel://a,b/mymaster".into());
+                    return Err("name each sentinel, as in redis+sentinel://a,b/mymaster");
                 }
                 url.addresses.push(address(host, 26379)?);
             }
@@ -161,24 +161,17 @@ fn parse(text: &str) -> Parsed<Url> {
             let login = Login::default();
             url.sentinel = Some(Sentinel { primary, login });
         }
-        Kind::Unix if parts.hosts.is_empty() && !parts.path.is_empty() => {
+        "unix" | "redis+unix" | "redis+socket" => {
+            if !parts.hosts.is_empty() || parts.path.is_empty() {
+                return Err("give the socket's whole path, as in unix:///run/redis.sock");
+            }
             url.addresses.push(Address::Unix(decode(parts.path)?));
         }
-        Kind::Unix => {
-            return Err("give the socket's whole path, as in unix:///run/redis.sock".into());
-        }
+        _ => return Err(SCHEMES),
     }
     // A lone word before the @ is the user if the password comes later.
     if !parts.login.contains(':') && query::has_password(parts.query) {
         url.login.user = url.login.password.take();
-    }
-    query::apply(parts.query, &mut url)?;
-    if url.tls.is_some() && matches!(kind, Kind::Unix) {
-        return Err("a Unix socket has no TLS".into());
-    }
-    // A user that needs no password still has to log in.
-    if url.login.user.is_some() {
-        url.login.password.get_or_insert_default();
     }
     Ok(url)
 }
@@ -191,7 +184,7 @@ fn address(text: &str, usual_port: u16) -> Parsed<Address> {
         None => text.split_at(text.find(':').unwrap_or(text.len())),
     };
     if host.contains([',', ' ']) {
-        return Err("give one host, as in redis://127.0.0.1:6379 or redis://[::1]:6379".into());
+        return Err("give one host, as in redis://127.0.0.1:6379 or redis://[::1]:6379");
     }
     let host = if host.is_empty() { "localhost" } else { host };
     let port = match port {
@@ -208,10 +201,9 @@ fn address(text: &str, usual_port: u16) -> Parsed<Address> {
 }
 
 fn database(text: &str) -> Parsed<u32> {
-    if text.is_empty() {
-        Ok(0)
-    } else {
-        text.parse().or(Err("the database must be a number".into()))
+    match text {
+        "" => Ok(0),
+        _ => text.parse().or(Err("the database must be a number")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! What follows a URL's `?`, under the names that the usual clients give it.
 
 use super::{Parsed, Url, database, decode, optional};
+use crate::error::{Error, Result};
 use crate::parse;
 
 /// They tune another client, and change neither where data goes nor who can read it.
@@ -67,7 +68,7 @@ pub(super) fn mentions_a_password(text: &str) -> bool {
     text.to_ascii_lowercase().contains("password=")
 }
 
-pub(super) fn apply(query: &str, url: &mut Url) -> Parsed<()> {
+pub(super) fn apply(query: &str, url: &mut Url) -> Result<()> {
     let settings = settings(query);
     // Whether there is TLS decides what the other settings may say.
     let is_switch = |setting: &&Setting| matches!(&*setting.name, "ssl" | "tls");
@@ -76,9 +77,9 @@ pub(super) fn apply(query: &str, url: &mut Url) -> Parsed<()> {
     for setting in switches.chain(others) {
         let differs = |other: &Setting| other.name == setting.name && other.value != setting.value;
         if settings.iter().any(differs) {
-            return Err(setting.refusal(SAID_TWICE).into());
+            return Err(setting.refusal(SAID_TWICE));
         }
-        set(&setting.name, setting.value, url).map_err(|cure| setting.refusal(&cure))?;
+        set(&setting.name, setting.value, url).map_err(|cure| setting.refusal(cure))?;
     }
     Ok(())
 }
@@ -90,12 +91,12 @@ pub(super) fn has_password(query: &str) -> bool {
 }
 
 impl Setting<'_> {
-    fn refusal(&self, cure: &str) -> String {
-        if self.name.is_empty() || self.follows_a_password {
+    fn refusal(&self, cure: &str) -> Error {
+        Error::invalid(if self.name.is_empty() || self.follows_a_password {
             format!("a setting after its ? is refused: {cure}")
         } else {
             format!("its setting {:.40} is refused: {cure}", self.written_name)
-        }
+        })
     }
 }
 
@@ -105,7 +106,7 @@ fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
     let is_off = parse::switch(value) == Some(false);
     match (name, &mut url.sentinel, &mut url.tls) {
         ("db", ..) if url.database > 0 && url.database != database(value)? => {
-            return Err(SAID_TWICE.into());
+            return Err(SAID_TWICE);
         }
         ("db", ..) => url.database = database(value)?,
         ("username", ..) => fill(&mut url.login.user, value)?,
@@ -115,23 +116,23 @@ fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
 
         ("ssl" | "tls", _, tls) if is_on => *tls = Some(tls.take().unwrap_or_default()),
         ("ssl" | "tls", _, None) if is_off => {}
-        ("ssl" | "tls", ..) => return Err("write rediss:// for TLS, and redis:// for none".into()),
+        ("ssl" | "tls", ..) => return Err("write rediss:// for TLS, and redis:// for none"),
         ("sslcacerts", _, Some(tls)) => tls.ca = Some(decode(value)?.into()),
         ("sslcertfile", _, Some(tls)) => tls.certificate = Some(decode(value)?.into()),
         ("sslkeyfile", _, Some(tls)) => tls.key = Some(decode(value)?.into()),
         ("sslcacerts" | "sslcertfile" | "sslkeyfile" | "sslcertreqs", _, None) => {
-            return Err(NEEDS_TLS.into());
+            return Err(NEEDS_TLS);
         }
-        ("sslcheckhostname", _, None) if is_on => return Err(NEEDS_TLS.into()),
+        ("sslcheckhostname", _, None) if is_on => return Err(NEEDS_TLS),
         ("sslcertreqs", ..) if matches!(&*word, "required" | "cert_required") => {}
         ("sslcheckhostname", ..) if is_on => {}
         ("skipverify", ..) if is_off => {}
-        ("sslcertreqs" | "sslcheckhostname" | "skipverify", ..) => return Err(WEAKENS_TLS.into()),
+        ("sslcertreqs" | "sslcheckhostname" | "skipverify", ..) => return Err(WEAKENS_TLS),
 
-        ("keyprefix" | "namespace", ..) => return Err("give the prefix with --namespace".into()),
+        ("keyprefix" | "namespace", ..) => return Err("give the prefix with --namespace"),
         _ if TUNING.contains(&name) => {}
         _ => {
-            return Err("stdq knows db, username, password and the others in docs/redis.md".into());
+            return Err("stdq knows db, username, password and the others in docs/redis.md");
         }
     }
     Ok(())
@@ -141,7 +142,7 @@ fn set(name: &str, value: &str, url: &mut Url) -> Parsed<()> {
 fn fill(part: &mut Option<String>, value: &str) -> Parsed<()> {
     match optional(value)? {
         value if part.is_none() || *part == value => *part = value,
-        _ => return Err(SAID_TWICE.into()),
+        _ => return Err(SAID_TWICE),
     }
     Ok(())
 }
