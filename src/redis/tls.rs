@@ -41,7 +41,6 @@ impl TlsSettings {
         use std::sync::{Arc, Mutex};
 
         use super::dial::unavailable;
-        use crate::error::ErrorKind;
         use crate::util::threads::lock;
 
         let settings = self.clone();
