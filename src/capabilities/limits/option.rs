@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::job::check_queue_name;
+use crate::util::named::named;
 
 const MAX_LIMITS: usize = 8;
 
@@ -30,11 +31,13 @@ pub struct Limit {
     pub(crate) by: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    Process,
-    Fleet,
-    Rate,
+named! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) enum Scope {
+        Process as "per_process",
+        Fleet as "concurrent",
+        Rate as "rate",
+    }
 }
 
 impl Limit {
@@ -88,18 +91,6 @@ impl Limit {
 
     pub(crate) fn lets_nothing_run(&self) -> bool {
         self.count == 0 || (self.scope == Scope::Rate && self.interval.is_zero())
-    }
-}
-
-impl Scope {
-    pub(super) const ALL: [Self; 3] = [Self::Process, Self::Fleet, Self::Rate];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["per_process", "concurrent", "rate"][self as usize]
-    }
-
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|scope| scope.name() == name)
     }
 }
 

@@ -157,7 +157,7 @@ impl Store {
         ] = fields.into_parts();
         let text = |field: &Reply| (*field != Reply::Nil).then(|| field.text().to_owned());
         let count = |field: &Reply| field.text().parse().ok();
-        Ok(State::parse(state.text()).map(|state| Status {
+        Ok(State::named(state.text()).map(|state| Status {
             progress: count(&done)
                 .zip(count(&total))
                 .map(|(done, total)| Progress { done, total }),

@@ -6,6 +6,7 @@ use crate::capabilities::Fate;
 use crate::clock::Moment;
 use crate::job::Progress;
 use crate::json::Value;
+use crate::util::named::named;
 
 /// Where a job stands, from [`Client::status`](crate::Client::status).
 #[derive(Clone, Debug, PartialEq)]
@@ -29,24 +30,26 @@ pub struct Status {
     pub error_message: Option<String>,
 }
 
-/// The stages of a job's life. It displays in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum State {
-    /// It waits for a worker.
-    Queued,
-    /// It is delayed or has snoozed.
-    Scheduled,
-    /// It waits for room under a limit, or for the jobs before it in its order.
-    Waiting,
-    /// A worker has started it.
-    Running,
-    /// It has failed, and will be tried again.
-    Retrying,
-    /// It has run to its end.
-    Succeeded,
-    /// It will not run again by itself: it is in the dead set, or was discarded, deleted or too late.
-    Dead,
+named! {
+    /// The stages of a job's life. It displays in lower case.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    #[non_exhaustive]
+    pub enum State {
+        /// It waits for a worker.
+        Queued as "queued",
+        /// It is delayed or has snoozed.
+        Scheduled as "scheduled",
+        /// It waits for room under a limit, or for the jobs before it in its order.
+        Waiting as "waiting",
+        /// A worker has started it.
+        Running as "running",
+        /// It has failed, and will be tried again.
+        Retrying as "retrying",
+        /// It has run to its end.
+        Succeeded as "succeeded",
+        /// It will not run again by itself: it is in the dead set, or was discarded, deleted or too late.
+        Dead as "dead",
+    }
 }
 
 impl Status {
@@ -66,16 +69,6 @@ impl Status {
 }
 
 impl State {
-    const ALL: [Self; 7] = [
-        Self::Queued,
-        Self::Scheduled,
-        Self::Waiting,
-        Self::Running,
-        Self::Retrying,
-        Self::Succeeded,
-        Self::Dead,
-    ];
-
     /// Whether it is `Succeeded` or `Dead`.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Succeeded | Self::Dead)
@@ -91,22 +84,6 @@ impl State {
             Fate::Succeeded => (Self::Succeeded, None),
             Fate::Died | Fate::Dropped | Fate::Expired => (Self::Dead, None),
         }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Scheduled => "scheduled",
-            Self::Waiting => "waiting",
-            Self::Running => "running",
-            Self::Retrying => "retrying",
-            Self::Succeeded => "succeeded",
-            Self::Dead => "dead",
-        }
-    }
-
-    pub(crate) fn parse(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|state| state.name() == name)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::capabilities::unique::Unique;
 use crate::client::Client;
 use crate::error::Result;
 use crate::job::Request;
+use crate::util::named::named;
 
 /// One job in this many is a *mark*, which tells the benchmark that it ran. Under a limit, a ping
 /// behind the load would overtake the jobs that wait. A prime falls on every key alike.
@@ -23,71 +24,31 @@ pub(super) fn arguments(text: &str, number: u64, kind: &str) -> impl crate::job:
     (text.to_owned(), number, Parcel { kind })
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Load {
-    Expiring,
-    Rate,
-    Keyed,
-    Concurrent,
-    Unique,
-    Batch,
-    Due,
-    Failing,
-    Ordered,
-    FollowUp,
-    Kept,
-    /// These are pushed as any client would, and their class has the option.
-    AdmittedUnique,
-    AdmittedOrdered,
-    AdmittedKept,
-    /// Plain jobs, with one in a hundred that has to be admitted.
-    Shared,
+named! {
+    /// Its name is its word on the command line, and the class of its jobs.
+    #[derive(Clone, Copy, PartialEq)]
+    pub(super) enum Load {
+        Expiring as "expiring",
+        Rate as "rate",
+        Keyed as "keyed",
+        Concurrent as "concurrent",
+        Unique as "unique",
+        Batch as "batch",
+        Due as "due",
+        Failing as "failing",
+        Ordered as "ordered",
+        FollowUp as "follow-up",
+        Kept as "kept",
+        /// These are pushed as any client would, and their class has the option.
+        AdmittedUnique as "admitted-unique",
+        AdmittedOrdered as "admitted-ordered",
+        AdmittedKept as "admitted-kept",
+        /// Plain jobs, with one in a hundred that has to be admitted.
+        Shared as "shared",
+    }
 }
 
 impl Load {
-    pub(super) const ALL: [Self; 15] = [
-        Self::Expiring,
-        Self::Rate,
-        Self::Keyed,
-        Self::Concurrent,
-        Self::Unique,
-        Self::Batch,
-        Self::Due,
-        Self::Failing,
-        Self::Ordered,
-        Self::FollowUp,
-        Self::Kept,
-        Self::AdmittedUnique,
-        Self::AdmittedOrdered,
-        Self::AdmittedKept,
-        Self::Shared,
-    ];
-
-    /// Its name on the command line, and the class of its jobs.
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Expiring => "expiring",
-            Self::Rate => "rate",
-            Self::Keyed => "keyed",
-            Self::Concurrent => "concurrent",
-            Self::Unique => "unique",
-            Self::Batch => "batch",
-            Self::Due => "due",
-            Self::Failing => "failing",
-            Self::Ordered => "ordered",
-            Self::FollowUp => "follow-up",
-            Self::Kept => "kept",
-            Self::AdmittedUnique => "admitted-unique",
-            Self::AdmittedOrdered => "admitted-ordered",
-            Self::AdmittedKept => "admitted-kept",
-            Self::Shared => "shared",
-        }
-    }
-
-    pub(super) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|load| load.name() == name)
-    }
-
     /// What a worker's config file says of its class.
     pub(super) fn option(self) -> Option<&'static str> {
         match self {

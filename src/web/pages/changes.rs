@@ -38,12 +38,12 @@ impl Outcome {
 
 /// Makes the change, and returns where to go next.
 pub(super) fn make(page: &Page) -> Result<Link> {
-    let verb = Verb::with_label(page.get("do"));
+    let verb = Verb::named(page.get("do"));
     let verb = verb.ok_or_else(|| Error::invalid("there is no such change"))?;
     let on = page.get("on");
     let logged_change = || {
         let log = &page.site.log;
-        let change = format!("{} {on} at {}", verb.label(), page.here);
+        let change = format!("{} {on} at {}", verb.name(), page.here);
         match apply(page, verb, on) {
             Ok(Outcome { changed, note }) => {
                 log.info(format_args!("{change}: {changed} changed"));

@@ -109,9 +109,9 @@ pub(super) fn list(page: &Page, place: &Place) -> Result<Html> {
             "matches…"
         };
         for verb in Verb::for_place(place) {
-            let link = page.still().with("ask", &verb.label());
-            tools.add(&choice(&link, &format!("{} {scope}", verb.label()), false));
-            if page.get("ask") == verb.label() {
+            let link = page.still().with("ask", &verb.name());
+            tools.add(&choice(&link, &format!("{} {scope}", verb.name()), false));
+            if page.get("ask") == verb.name() {
                 notes.add(&ask(page, place, &filter, verb)?);
             }
         }
@@ -190,13 +190,13 @@ fn ask(page: &Page, place: &Place, filter: &Filter, verb: Verb) -> Result<Html> 
         }
     })?;
     if count == 0 {
-        let text = html!("{} applies to none of these jobs.", verb.label());
+        let text = html!("{} applies to none of these jobs.", verb.name());
         return Ok(note("warn", &text));
     }
     let target = page.here.with("page", &"").with("at", place);
     let question = html!(
         "<b>{} {}?</b> {}This takes in every page, and jobs that arrive meanwhile. {}{}",
-        verb.label(),
+        verb.name(),
         counted(count, "job"),
         (unsuited > 0).then(|| html!("It does not apply to {} more. ", unsuited)),
         page.button(verb, &target.with("all", &"yes")),

@@ -96,7 +96,7 @@ fn form(page: &Page) -> Result<Option<Html>> {
          placeholder=\"0 holds its jobs\"></label><div><button>{}</button></div></form>",
         page.action(Verb::Set, &page.here),
         options,
-        Verb::Set.label()
+        Verb::Set.name()
     );
     Ok(Some(card("Override a limit", &"until it is reset", &form)))
 }

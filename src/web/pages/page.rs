@@ -109,7 +109,7 @@ impl<'a> Page<'a> {
         let number = self.row_buttons.get();
         self.row_buttons.set(number + 1);
         let id = html!(" id=\"button-{}\"", number.to_string());
-        let label = html!(" aria-label=\"{} {}\"", verb.label(), clipped(name, 80));
+        let label = html!(" aria-label=\"{} {}\"", verb.name(), clipped(name, 80));
         self.post_form(verb, &target.with("button", &number), &id, &label)
     }
 
@@ -132,7 +132,7 @@ impl<'a> Page<'a> {
 
     /// Where a form posts a change to `target`.
     pub(super) fn action(&self, verb: Verb, target: &Link) -> Link {
-        target.with("do", &verb.label()).with("view", &self.view)
+        target.with("do", &verb.name()).with("view", &self.view)
     }
 
     fn post_form(&self, verb: Verb, target: &Link, id: &Html, label: &Html) -> Option<Html> {
@@ -150,7 +150,7 @@ impl<'a> Page<'a> {
             (verb == Verb::Move).then_some(queue),
             verb.tone(),
             label,
-            verb.label()
+            verb.name()
         ))
     }
 

@@ -1,83 +1,34 @@
 //! What buttons say, and which of them suit a job.
 
 use crate::admin::{Action, Place, Record};
+use crate::util::named::named;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verb {
-    Retry,
-    /// `Retry`, for a job that has not failed.
-    Run,
-    Move,
-    Kill,
-    Delete,
-    /// `Delete`, for a job that is running.
-    Abort,
-    Pause,
-    Resume,
-    Quiet,
-    Stop,
-    Release,
-    Proceed,
-    Set,
-    Reset,
-    PushNow,
-    #[cfg(feature = "cron")]
-    Add,
-    #[cfg(feature = "cron")]
-    Save,
+named! {
+    #[derive(Clone, Copy, PartialEq)]
+    pub(super) enum Verb {
+        Retry as "Retry",
+        /// `Retry`, for a job that has not failed.
+        Run as "Run",
+        Move as "Move",
+        Kill as "Kill",
+        Delete as "Delete",
+        /// `Delete`, for a job that is running.
+        Abort as "Abort",
+        Pause as "Pause",
+        Resume as "Resume",
+        Quiet as "Quiet",
+        Stop as "Stop",
+        Release as "Release",
+        Proceed as "Proceed",
+        Set as "Set",
+        Reset as "Reset",
+        PushNow as "Push now",
+        Add as "Add",
+        Save as "Save",
+    }
 }
 
 impl Verb {
-    pub(super) fn with_label(label: &str) -> Option<Self> {
-        use Verb::*;
-        let all = [
-            Retry,
-            Run,
-            Move,
-            Kill,
-            Delete,
-            Abort,
-            Pause,
-            Resume,
-            Quiet,
-            Stop,
-            Release,
-            Proceed,
-            Set,
-            Reset,
-            PushNow,
-            #[cfg(feature = "cron")]
-            Add,
-            #[cfg(feature = "cron")]
-            Save,
-        ];
-        all.into_iter().find(|verb| verb.label() == label)
-    }
-
-    pub(super) fn label(self) -> &'static str {
-        match self {
-            Self::Retry => "Retry",
-            Self::Run => "Run",
-            Self::Move => "Move",
-            Self::Kill => "Kill",
-            Self::Delete => "Delete",
-            Self::Abort => "Abort",
-            Self::Pause => "Pause",
-            Self::Resume => "Resume",
-            Self::Quiet => "Quiet",
-            Self::Stop => "Stop",
-            Self::Release => "Release",
-            Self::Proceed => "Proceed",
-            Self::Set => "Set",
-            Self::Reset => "Reset",
-            Self::PushNow => "Push now",
-            #[cfg(feature = "cron")]
-            Self::Add => "Add",
-            #[cfg(feature = "cron")]
-            Self::Save => "Save",
-        }
-    }
-
     pub(super) fn tone(self) -> &'static str {
         match self {
             Self::Kill | Self::Delete | Self::Abort | Self::Stop | Self::Release => "bad",

@@ -94,7 +94,7 @@ fn value<'a>(listing: &'a Listing, name: &str) -> &'a str {
 }
 
 fn sent_verb(page: &Page) -> Option<Verb> {
-    Verb::with_label(page.get("do")).filter(|verb| matches!(verb, Verb::Add | Verb::Save))
+    Verb::named(page.get("do")).filter(|verb| matches!(verb, Verb::Add | Verb::Save))
 }
 
 /// Whether the request is this form's.
@@ -133,7 +133,7 @@ fn form<'a>(page: &Page, verb: Verb, value: &dyn Fn(&str) -> &'a str, cause: Opt
         "<form class=\"fields\" method=\"post\" action=\"{}\">{}<div><button>{}</button> {}</div></form>",
         page.action(verb, &target),
         boxes,
-        verb.label(),
+        verb.name(),
         choice(&page.still(), "Cancel", false)
     );
     page.title.set(title.clone());
