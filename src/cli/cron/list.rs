@@ -6,14 +6,12 @@ use crate::admin::Secrecy;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::operate::list::Pages;
-use crate::cli::operate::table::{Column, Kind};
+use crate::cli::operate::table::{Row, row};
 use crate::cli::output::print;
 use crate::cli::setting::Setting;
 use crate::clock::Moment;
 use crate::cron::{Listing, Schedule, Search};
 use crate::error::Result;
-use crate::json;
-use crate::json::Value;
 
 pub(super) const FLAGS: &[Flag] = &[
     Flag::new(
@@ -27,21 +25,6 @@ pub(super) const FLAGS: &[Flag] = &[
     Flag::new("json", "", "print one JSON object for each schedule"),
 ];
 
-const COLUMNS: &[Column] = &[
-    ("name", Kind::Name),
-    ("schedule", Kind::Text),
-    ("zone", Kind::Text),
-    ("class", Kind::Text),
-    ("added", Kind::Text),
-    ("paused", Kind::Text),
-    ("last_at", Kind::Time),
-    ("last_success_at", Kind::Time),
-    ("next_at", Kind::Time),
-    ("local_time", Kind::Name),
-    ("no_worker", Kind::Text),
-    ("description", Kind::Text),
-];
-
 pub(super) fn list(call: &Call, declared: &[Schedule]) -> Result<()> {
     let search = Search {
         text: call.text("text")?.unwrap_or_default(),
@@ -53,7 +36,7 @@ pub(super) fn list(call: &Call, declared: &[Schedule]) -> Result<()> {
     let as_json = call.is_on("json")?;
     let admin = call.admin()?;
     let secrecy = admin.secrecy()?;
-    let mut pages = Pages::new(&admin, COLUMNS, as_json)?;
+    let mut pages = Pages::new(&admin, as_json)?;
     let mut count = 0;
     search.each(&admin.client, skip, &mut |listing| {
         count += 1;
@@ -68,22 +51,22 @@ pub(super) fn list(call: &Call, declared: &[Schedule]) -> Result<()> {
     pages.finish("such schedules")
 }
 
-fn row(listing: &Listing, secrecy: &Secrecy) -> Value {
+fn row(listing: &Listing, secrecy: &Secrecy) -> Row {
     let seconds = |time: Option<SystemTime>| time.map(|time| Moment::from(time).seconds());
-    json!({
-        "name": listing.name(),
-        "schedule": listing.expression(),
-        "description": listing.description(),
-        "zone": listing.zone(),
-        "class": listing.class(),
-        "args": secrecy.args_of(&listing.job.payload).to_value(),
-        "queue": &*listing.job.queue,
-        "added": !listing.is_configured(),
-        "paused": listing.is_paused(),
-        "last_at": seconds(listing.last_tick()),
-        "last_success_at": seconds(listing.last_success()),
-        "next_at": seconds(listing.next_tick()),
-        "local_time": listing.next_local_time(),
-        "no_worker": listing.is_unserved()
-    })
+    row! {
+        "name": Name = listing.name(),
+        "schedule": Text = listing.expression(),
+        "zone": Text = listing.zone(),
+        "class": Text = listing.class(),
+        "added": Text = !listing.is_configured(),
+        "paused": Text = listing.is_paused(),
+        "last_at": Time = seconds(listing.last_tick()),
+        "last_success_at": Time = seconds(listing.last_success()),
+        "next_at": Time = seconds(listing.next_tick()),
+        "local_time": Name = listing.next_local_time(),
+        "no_worker": Text = listing.is_unserved(),
+        "description": Text = listing.description(),
+        "args": Json = secrecy.args_of(&listing.job.payload).to_value(),
+        "queue": Json = &*listing.job.queue,
+    }
 }

@@ -2,15 +2,17 @@
 
 use std::io::Write;
 
-use super::table::{self, Column};
+use super::table::{self, Row};
 use super::{JSON, rows, select};
 use crate::admin::{Admin, Place};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
+use crate::cli::output::print;
 use crate::cli::setting::Setting;
 use crate::error::{Error, Result};
 use crate::json::Value;
+use crate::log::printable;
 
 pub(super) const LS: Command = Command {
     name: "ls",
@@ -47,7 +49,7 @@ fn ls(call: Call) -> Result<()> {
     filter.skip = call.read("skip", Setting::count)?.unwrap_or(0);
     filter.reversed = call.is_on("reverse")?;
 
-    let mut pages = Pages::new(&admin, rows::JOBS, as_json)?;
+    let mut pages = Pages::new(&admin, as_json)?;
     let mut unreadable = 0u64;
     let mut hidden = 0u64;
     let unsearched = admin.search(&place, &filter, &mut |job| {
@@ -55,14 +57,12 @@ fn ls(call: Call) -> Result<()> {
             hidden += 1;
             return true;
         }
-        let row = if as_json {
-            job.to_pushable()
+        if !as_json {
+            pages.add(rows::job(&job, &place), job.stored.len());
+        } else if let Some(line) = job.to_pushable() {
+            pages.add_json(&line);
         } else {
-            Some(rows::job(&job, &place))
-        };
-        match row {
-            Some(row) => pages.add(row, job.stored.len()),
-            None => unreadable += 1,
+            unreadable += 1;
         }
         pages.printed.is_ok()
     })?;
@@ -95,7 +95,7 @@ fn failures(call: Call) -> Result<()> {
     let admin = call.admin()?;
     let as_json = call.is_on("json")?;
     let groups = admin.failures(call.place()?.as_ref(), &call.filter()?)?;
-    let mut pages = Pages::new(&admin, rows::FAILURES, as_json)?;
+    let mut pages = Pages::new(&admin, as_json)?;
     for group in &groups {
         pages.add(rows::failure(&group.latest, Some(group.count)), 0);
     }
@@ -110,37 +110,44 @@ pub(in crate::cli) fn remark(text: &str) {
 /// Prints any number of rows in constant memory. Each page is a table of its own.
 pub(in crate::cli) struct Pages<'a> {
     admin: &'a Admin,
-    columns: &'static [Column],
     as_json: bool,
-    rows: Vec<Value>,
+    rows: Vec<Row>,
+    json: String,
     bytes: usize,
     is_empty: bool,
     printed: Result<()>,
 }
 
 impl<'a> Pages<'a> {
-    pub(in crate::cli) fn new(
-        admin: &'a Admin,
-        columns: &'static [Column],
-        as_json: bool,
-    ) -> Result<Self> {
+    pub(in crate::cli) fn new(admin: &'a Admin, as_json: bool) -> Result<Self> {
         admin.read_clock()?;
         Ok(Self {
             admin,
-            columns,
             as_json,
             rows: Vec::new(),
+            json: String::new(),
             bytes: 0,
             is_empty: true,
             printed: Ok(()),
         })
     }
 
-    pub(in crate::cli) fn add(&mut self, row: Value, bytes: usize) {
+    pub(in crate::cli) fn add(&mut self, row: Row, bytes: usize) {
+        if self.as_json {
+            return self.add_json(&Value::Object(row.into_json()));
+        }
         self.rows.push(row);
         self.bytes += bytes;
         self.is_empty = false;
         if self.rows.len() == 1000 || self.bytes > 1 << 20 {
+            self.flush();
+        }
+    }
+
+    fn add_json(&mut self, line: &Value) {
+        self.json.extend([&printable(line), "\n"]);
+        self.is_empty = false;
+        if self.json.len() > 1 << 16 {
             self.flush();
         }
     }
@@ -155,8 +162,9 @@ impl<'a> Pages<'a> {
 
     fn flush(&mut self) {
         if self.printed.is_ok() {
-            self.printed = table::show(self.columns, &self.rows, self.admin.now(), self.as_json);
+            self.printed = print(&self.json).and(table::show(&self.rows, self.admin.now()));
         }
+        self.json.clear();
         self.rows.clear();
         self.bytes = 0;
     }

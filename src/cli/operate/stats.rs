@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::list::Pages;
-use super::table::{self, Column};
+use super::table::{self, Row};
 use super::{JSON, rows};
 use crate::admin::{Admin, Filter, Place};
 use crate::cli::Command;
@@ -13,6 +13,7 @@ use crate::cli::output::print;
 use crate::cli::setting::Setting;
 use crate::error::{Error, Result};
 use crate::json::Value;
+use crate::log::printable;
 
 pub(super) const COMMAND: Command = Command {
     name: "stats",
@@ -31,12 +32,8 @@ pub(super) const COMMAND: Command = Command {
     run,
 };
 
-/// One kind of thing that can be listed.
-struct Kind {
-    name: &'static str,
-    columns: &'static [Column],
-    read: fn(&Admin, Extent, Sink) -> Result<()>,
-}
+/// One kind of thing that can be listed: its name, and how to read it.
+type Kind = (&'static str, fn(&Admin, Extent, Sink) -> Result<()>);
 
 /// How much of a kind is wanted.
 #[derive(Clone, Copy)]
@@ -48,65 +45,30 @@ struct Extent {
     most_read: usize,
 }
 
-type Sink<'a> = &'a mut dyn FnMut(Value);
+type Sink<'a> = &'a mut dyn FnMut(Row);
 
 const IN_OVERVIEW: &[Kind] = &[
-    Kind {
-        name: "queues",
-        columns: rows::QUEUES,
-        read: |admin, _, add| add_all(&admin.queues()?, rows::queue, add),
-    },
-    Kind {
-        name: "processes",
-        columns: rows::PROCESSES,
-        read: |admin, _, add| add_all(&admin.processes()?, rows::process, add),
-    },
-    Kind {
-        name: "running",
-        columns: rows::JOBS,
-        read: running,
-    },
-    Kind {
-        name: "limits",
-        columns: rows::LIMITS,
-        read: |admin, _, add| add_all(&admin.limits()?, rows::limit, add),
-    },
-    Kind {
-        name: "ordered",
-        columns: rows::ORDERS,
-        read: orders,
-    },
-    Kind {
-        name: "batches",
-        columns: rows::BATCHES,
-        read: batches,
-    },
+    ("queues", |admin, _, add| {
+        add_all(&admin.queues()?, rows::queue, add)
+    }),
+    ("processes", |admin, _, add| {
+        add_all(&admin.processes()?, rows::process, add)
+    }),
+    ("running", running),
+    ("limits", |admin, _, add| {
+        add_all(&admin.limits()?, rows::limit, add)
+    }),
+    ("ordered", orders),
+    ("batches", batches),
 ];
 
-const ON_REQUEST: &[Kind] = &[
-    Kind {
-        name: "locks",
-        columns: rows::LOCKS,
-        read: locks,
-    },
-    Kind {
-        name: "classes",
-        columns: rows::CLASSES,
-        read: classes,
-    },
-    Kind {
-        name: "history",
-        columns: rows::DAYS,
-        read: history,
-    },
-];
+const ON_REQUEST: &[Kind] = &[("locks", locks), ("classes", classes), ("history", history)];
 
 const MOST_IN_OVERVIEW: usize = 10;
 
 pub(super) struct Section {
     pub name: &'static str,
-    pub columns: &'static [Column],
-    pub rows: Vec<Value>,
+    pub rows: Vec<Row>,
 }
 
 impl Section {
@@ -128,39 +90,33 @@ fn run(call: Call) -> Result<()> {
         return overview(&admin, as_json);
     }
     let mut kinds = IN_OVERVIEW.iter().chain(ON_REQUEST);
-    let Some(kind) = kinds.find(|kind| call.given.words == [kind.name]) else {
+    let Some((name, read)) = kinds.find(|(name, _)| call.given.words == [*name]) else {
         return Err(Error::invalid(
             ["give no word, or one of ", COMMAND.words].concat(),
         ));
     };
-    let mut pages = Pages::new(&admin, kind.columns, as_json)?;
-    (kind.read)(&admin, extent, &mut |row| pages.add(row, 0))?;
-    pages.finish(kind.name)
+    let mut pages = Pages::new(&admin, as_json)?;
+    read(&admin, extent, &mut |row| pages.add(row, 0))?;
+    pages.finish(name)
 }
 
 fn overview(admin: &Admin, as_json: bool) -> Result<()> {
-    let mut totals = rows::totals(&admin.stats()?);
+    let totals = rows::totals(&admin.stats()?);
     #[cfg(feature = "cron")]
-    if let Value::Object(all) = &mut totals {
-        let schedules = admin.store().count_schedules()?;
-        all.insert("schedules", schedules.all);
-        all.insert("paused_schedules", schedules.paused);
-    }
+    let totals = rows::with_schedules(totals, admin)?;
     let sections = sections(admin, usize::MAX)?;
-    if as_json && let Value::Object(all) = &mut totals {
-        for section in sections {
-            all.set(section.name, Value::Array(section.rows));
+    if as_json {
+        let mut all = totals.into_json();
+        for Section { name, rows } in sections {
+            all.insert(name, Vec::from_iter(rows.into_iter().map(Row::into_json)));
         }
-        return table::show(&[], &[totals], admin.now(), true);
+        return print(&format!("{}\n", printable(&Value::Object(all))));
     }
-    let rare = rows::RARE_TOTALS.iter();
-    let rare = rare.filter(|(name, _)| totals[*name].to::<u64>().is_ok_and(|count| count > 0));
-    let columns = Vec::from_iter(rows::TOTALS.iter().chain(rare).copied());
-    table::show(&columns, &[totals], admin.now(), false)?;
+    table::show(&[totals], admin.now())?;
     for section in sections.iter().filter(|it| it.is_worth_showing()) {
         let no = if section.rows.is_empty() { "no " } else { "" };
         print(&format!("\n{no}{}\n", section.name))?;
-        table::show(section.columns, &section.rows, admin.now(), false)?;
+        table::show(&section.rows, admin.now())?;
     }
     Ok(())
 }
@@ -173,24 +129,15 @@ pub(super) fn sections(admin: &Admin, most_read: usize) -> Result<Vec<Section>> 
         most_read,
     };
     let mut sections = Vec::new();
-    for &Kind {
-        name,
-        columns,
-        read,
-    } in IN_OVERVIEW
-    {
+    for &(name, read) in IN_OVERVIEW {
         let mut rows = Vec::new();
         read(admin, extent, &mut |row| rows.push(row))?;
-        sections.push(Section {
-            name,
-            columns,
-            rows,
-        });
+        sections.push(Section { name, rows });
     }
     Ok(sections)
 }
 
-fn add_all<T>(things: &[T], row: fn(&T) -> Value, add: Sink) -> Result<()> {
+fn add_all<T>(things: &[T], row: fn(&T) -> Row, add: Sink) -> Result<()> {
     for thing in things {
         add(row(thing));
     }

@@ -3,7 +3,7 @@
 use crate::cli::output::print;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::json::Value;
+use crate::json::{Object, Value};
 use crate::log::printable;
 use crate::sys::terminal;
 
@@ -11,8 +11,22 @@ use crate::sys::terminal;
 const WIDEST: usize = 64;
 const NARROWEST: usize = 7;
 
-/// A member of each row, and how to show it. Its title is its name in capitals, without any `_at`.
-pub(in crate::cli) type Column = (&'static str, Kind);
+/// Each member has a name and a kind. Its title is its name in capitals, without any `_at`.
+pub(in crate::cli) struct Row(pub Vec<(&'static str, Kind, Value)>);
+
+macro_rules! row {
+    ($($name:literal: $kind:ident = $value:expr,)+) => {{
+        use $crate::cli::operate::table::{Kind, Row};
+        Row(vec![$(($name, Kind::$kind, $crate::json!($value))),+])
+    }};
+}
+pub(in crate::cli) use row;
+
+impl Row {
+    pub(super) fn into_json(self) -> Object {
+        Object::from_iter(self.0.into_iter().map(|(name, _, value)| (name, value)))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::cli) enum Kind {
@@ -20,24 +34,28 @@ pub(in crate::cli) enum Kind {
     Name,
     Text,
     Count,
+    /// A count that is mostly zero, and is then left out.
+    Rare,
     /// Seconds.
     Span,
     /// Unix seconds, shown as a distance from now.
     Time,
     Bytes,
+    /// It shows only in JSON.
+    Json,
 }
 
 /// The lines of a table, titles first. A column with nothing to show is left out. To fit the room,
 /// text is cut, and then the last columns go. A caption replaces the first title.
 pub(super) fn lines(
-    columns: &[Column],
-    rows: &[Value],
+    rows: &[Row],
     now: Moment,
     room: Option<usize>,
     caption: Option<&str>,
 ) -> Vec<String> {
     let mut shown = Vec::<Cells>::new();
-    for &(name, kind) in columns {
+    let columns = rows.first().map_or(&[][..], |row| &row.0);
+    for (index, &(name, kind, _)) in columns.iter().enumerate() {
         let title = name
             .trim_end_matches("_at")
             .replace('_', " ")
@@ -49,7 +67,7 @@ pub(super) fn lines(
         ];
         let mut widest = 0;
         for row in rows {
-            texts.push(cell(&row[name], kind, now));
+            texts.push(cell(&row.0[index].2, kind, now));
             widest = widest.max(width(&texts[texts.len() - 1]));
         }
         let cuts_at = room.filter(|_| kind == Kind::Text);
@@ -119,25 +137,18 @@ fn fit(shown: &mut Vec<Cells>, room: usize) {
     }
 }
 
-/// Prints rows as JSON Lines, or as a table that fits the terminal.
-pub(in crate::cli) fn show(
-    columns: &[Column],
-    rows: &[Value],
-    now: Moment,
-    as_json: bool,
-) -> Result<()> {
-    let lines = if as_json || rows.is_empty() {
-        rows.iter().map(|row| printable(row)).collect()
-    } else {
-        let room = terminal::size().map(|(columns, _)| columns);
-        lines(columns, rows, now, room, None)
-    };
-    let text: String = lines.into_iter().map(|line| line + "\n").collect();
-    print(&text)
+/// Prints rows as a table that fits the terminal.
+pub(super) fn show(rows: &[Row], now: Moment) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let room = terminal::size().map(|(columns, _)| columns);
+    print(&(lines(rows, now, room, None).join("\n") + "\n"))
 }
 
 fn cell(value: &Value, kind: Kind, now: Moment) -> String {
     let text = match value {
+        _ if kind == Kind::Json => return String::new(),
         Value::Null | Value::Bool(false) => return String::new(),
         Value::Bool(true) => return "yes".to_owned(),
         Value::String(text) => return printable(text),
@@ -149,6 +160,7 @@ fn cell(value: &Value, kind: Kind, now: Moment) -> String {
     };
     let moment = Moment::from_score(&text).unwrap_or_default();
     match kind {
+        Kind::Rare if text == "0" => String::new(),
         Kind::Span => span(moment - Moment::default()),
         Kind::Time if moment > now => format!("in {}", span(moment - now)),
         Kind::Time => format!("{} ago", span(now - moment)),
@@ -209,23 +221,23 @@ fn letter_width(letter: char) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json;
-
-    const COLUMNS: &[Column] = &[
-        ("id", Kind::Name),
-        ("args", Kind::Text),
-        ("error", Kind::Text),
-        ("due_at", Kind::Time),
-    ];
 
     #[test]
     fn columns_line_up_and_only_text_gives_way() {
+        let job = |id: &str, args: &str, due: u32| {
+            row! {
+                "id": Name = id,
+                "args": Text = args,
+                "error": Text = Value::Null,
+                "due_at": Time = due,
+            }
+        };
         let rows = [
-            json!({"id": "0123456789abcdef", "args": "日本語の長い長い引数", "due_at": 1090}),
-            json!({"id": "b", "args": "a\n", "due_at": 998}),
+            job("0123456789abcdef", "日本語の長い長い引数", 1090),
+            job("b", "a\n", 998),
         ];
         assert_eq!(
-            lines(COLUMNS, &rows, Moment::from_seconds(1000), Some(38), None),
+            lines(&rows, Moment::from_seconds(1000), Some(38), None),
             [
                 "ID                ARGS             DUE",
                 "0123456789abcdef  日本語の…   in 1m30s",

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::screen::{Frame, Screen};
 use super::stats::{Section, sections};
+use super::table::Row;
 use super::{rows, table};
 use crate::admin::{Admin, Filter, Place, Record, Stats};
 use crate::cli::Command;
@@ -14,7 +15,6 @@ use crate::cli::flags::Flag;
 use crate::cli::setting::Setting;
 use crate::clock::Moment;
 use crate::error::Result;
-use crate::json::Value;
 use crate::log::printable;
 use crate::util::sort;
 
@@ -42,7 +42,7 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 struct View {
     /// Oldest first.
     samples: Vec<Sample>,
-    totals: Value,
+    totals: Vec<Row>,
     sections: Vec<Section>,
     /// Why the last look failed.
     trouble: Option<String>,
@@ -87,18 +87,17 @@ fn run(call: Call) -> Result<()> {
 
 impl View {
     fn look(&mut self, admin: &Admin) -> Result<()> {
-        let stats = admin.stats()?;
+        let mut stats = admin.stats()?;
         let mut sections = sections(admin, Admin::AT_A_GLANCE)?;
         // The longest queues first, since the others may not fit.
-        let size = |queue: &Value| queue["size"].to::<u64>().unwrap_or(0);
-        sort::by_key(&mut sections[0].rows, |queue| Reverse(size(queue)));
+        sort::by_key(&mut stats.queues, |queue| Reverse(queue.size));
+        sections[0].rows = stats.queues.iter().map(rows::queue).collect();
         sections.push(Section {
             name: "failures",
-            columns: rows::FAILURES,
             rows: recent_failures(admin),
         });
         sections.retain(Section::is_worth_showing);
-        self.totals = rows::totals(&stats);
+        self.totals = vec![rows::totals(&stats)];
         self.sections = sections;
         self.sample(&stats);
         Ok(())
@@ -136,32 +135,21 @@ impl View {
             ),
             Some(trouble) => frame.add("1;31", &["stale: ", trouble].concat()),
         }
-        let totals = table::lines(
-            rows::TOTALS,
-            std::slice::from_ref(&self.totals),
-            now,
-            None,
-            None,
-        );
-        for line in &totals {
+        for line in &table::lines(&self.totals, now, None, None) {
             frame.add("", line);
         }
         for (chart, (title, colour)) in CHARTS.iter().enumerate() {
             frame.add(colour, &self.sparkline(chart, title, width));
         }
         for (section, shown) in self.sections.iter().zip(self.shares(frame.room)) {
-            let Section {
-                name,
-                columns,
-                rows,
-            } = section;
+            let Section { name, rows } = section;
             let of = if shown < rows.len() {
                 format!("{shown} of ")
             } else {
                 String::new()
             };
             let caption = format!("{} ({of}{})", name.to_ascii_uppercase(), rows.len());
-            let table = table::lines(columns, &rows[..shown], now, Some(width), Some(&caption));
+            let table = table::lines(&rows[..shown], now, Some(width), Some(&caption));
             frame.add(
                 "7",
                 &format!("{:width$}", if shown == 0 { &caption } else { &table[0] }),
@@ -209,7 +197,7 @@ impl View {
 }
 
 /// The newest first. A first retry is due within a minute, so new failures are among the soonest.
-fn recent_failures(admin: &Admin) -> Vec<Value> {
+fn recent_failures(admin: &Admin) -> Vec<Row> {
     let retries = admin.retries();
     let mut seen = HashSet::new();
     let mut recent = Vec::new();

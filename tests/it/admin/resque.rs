@@ -173,8 +173,8 @@ fn rubys_workers_are_shown_and_what_resque_lacks_is_said() {
         run(&redis, "--format resque stats processes --json").trim_end(),
         concat!(
             r#"{"id":"host1:22462:default,low","busy":1,"threads":1,"rss":null,"quiet":false,"stopping":false,"not_responding":true,"#,
-            r#""beat_at":1769851805.0,"queues":["default","low"],"tag":"","runtime":"resque","#,
-            r#""started_at":1769850000.0,"host":"host1","pid":22462,"runners":[]}"#
+            r#""beat_at":1769851805.0,"queues":["default","low"],"tag":"","runners":[],"runtime":"resque","#,
+            r#""started_at":1769850000.0,"host":"host1","pid":22462}"#
         )
     );
     assert!(run(&redis, "--format resque ls running").contains("SlowJob"));
