@@ -21,7 +21,7 @@ impl Admin {
         filter: &Filter,
         mut visit: impl FnMut(Record) -> bool,
     ) -> Result<()> {
-        self.stream(place, filter, &mut visit)
+        self.search(place, filter, &mut visit).map(drop)
     }
 
     /// The matches, all in memory. Give the filter a [`limit`](Filter::limit).
@@ -190,19 +190,10 @@ impl Admin {
         filter: &Filter,
         take: &mut dyn FnMut(Record),
     ) -> Result<()> {
-        self.stream(place, filter, &mut |record| {
+        self.each(place, filter, |record| {
             take(record);
             true
         })
-    }
-
-    pub(crate) fn stream(
-        &self,
-        place: &Place,
-        filter: &Filter,
-        visit: &mut dyn FnMut(Record) -> bool,
-    ) -> Result<()> {
-        self.search(place, filter, visit).map(drop)
     }
 
     /// Returns how many jobs it passed over, since their hidden arguments could not be searched.

@@ -8,10 +8,6 @@ use crate::clock::Moment;
 use crate::redis::Word;
 
 impl Moves<'_> {
-    pub(crate) fn set_if_absent(&mut self, key: &str, value: &dyn Word) -> &mut Self {
-        self.step(&[&"SET", &key, value, &"NX"])
-    }
-
     /// A counter of the wrong type stops nothing.
     pub(crate) fn increment(&mut self, key: &str, by: u64) -> &mut Self {
         self.step(&[&"try", &"INCRBY", &key, &by])
@@ -75,10 +71,6 @@ impl Moves<'_> {
         self.step(&[&"ZREM", &key, member])
     }
 
-    pub(crate) fn sorted_remove_until(&mut self, key: &str, score: Moment) -> &mut Self {
-        self.step(&[&"ZREMRANGEBYSCORE", &key, &"-inf", &score])
-    }
-
     pub(crate) fn list_push(&mut self, key: &str, side: Side, items: &[impl Word]) -> &mut Self {
         self.step_over(&[&side.push(), &key], items)
     }
@@ -101,40 +93,20 @@ impl Moves<'_> {
 
 /// Each of these is the last step of its move, whose result it is.
 impl Moves<'_> {
-    pub(crate) fn read_time(&mut self) -> &mut Self {
-        self.step(&[&"reply", &"TIME"]).end()
+    /// Any command, for its reply.
+    pub(crate) fn reply_to(&mut self, command: &[&dyn Word]) -> &mut Self {
+        self.long_step(&[&"reply"], command).end()
     }
 
-    pub(crate) fn read_hash_fields(&mut self, key: &str, fields: &[&str]) -> &mut Self {
-        self.long_step(&[&"reply", &"HMGET", &key], fields).end()
+    pub(crate) fn read_time(&mut self) -> &mut Self {
+        self.reply_to(&[&"TIME"])
+    }
+
+    pub(crate) fn read_first_lease(&mut self) -> &mut Self {
+        self.reply_to(&[&"ZRANGE", &self.keys.leases(), &0, &0, &"WITHSCORES"])
     }
 
     pub(crate) fn read_hash_names(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"reply", &"HKEYS", &key]).end()
-    }
-
-    /// The next cursor, and some fields with their values.
-    pub(crate) fn scan_hash(&mut self, key: &str, cursor: &str, count: usize) -> &mut Self {
-        self.step(&[&"reply", &"HSCAN", &key, &cursor, &"COUNT", &count])
-            .end()
-    }
-
-    pub(crate) fn read_set(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"reply", &"SMEMBERS", &key]).end()
-    }
-
-    pub(crate) fn read_set_size(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"reply", &"SCARD", &key]).end()
-    }
-
-    /// The first member and its score.
-    pub(crate) fn read_sorted_first(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"reply", &"ZRANGE", &key, &0, &0, &"WITHSCORES"])
-            .end()
-    }
-
-    #[cfg(any(feature = "admin", feature = "resque"))]
-    pub(crate) fn read_list_item(&mut self, key: &str, index: i64) -> &mut Self {
-        self.step(&[&"reply", &"LINDEX", &key, &index]).end()
+        self.reply_to(&[&"HKEYS", &key])
     }
 }

@@ -6,11 +6,7 @@ use crate::redis::Reply;
 
 impl Store {
     pub(crate) fn queue_names(&self) -> Result<Vec<String>> {
-        Ok(self
-            .moves()
-            .read_set(&self.keys.queues())
-            .apply_one()?
-            .into_texts())
+        self.read_set(&self.keys.queues())
     }
 
     /// Whether a job of these queues is queued, held or waiting, or with `due` whether any is due.

@@ -158,6 +158,15 @@ impl Store {
         self.with(|connection| connection.call(words))
     }
 
+    /// A set's members.
+    pub(crate) fn read_set(&self, key: &str) -> Result<Vec<String>> {
+        let mut look = self.moves();
+        Ok(look
+            .reply_to(&[&"SMEMBERS", &key])
+            .apply_one()?
+            .into_texts())
+    }
+
     /// Redis's time, which the store's clock follows from here on.
     pub(crate) fn read_clock(&self) -> Result<Moment> {
         self.clock.set(presence::moment_in(self.call(&[&"TIME"])?));
@@ -180,10 +189,9 @@ impl Store {
 
     /// Marks the data with this layout's version, or fails if a newer stdq has marked it.
     pub(crate) fn claim_layout(&self) -> Result<()> {
-        self.moves()
-            .set_if_absent(&self.keys.layout(), &1)
-            .apply()
-            .map(drop)
+        let mut moves = self.moves();
+        moves.step(&[&"SET", &self.keys.layout(), &1, &"NX"]);
+        moves.apply().map(drop)
     }
 }
 

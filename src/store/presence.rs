@@ -180,7 +180,7 @@ impl Store {
     pub(crate) fn beat(&self, holder: &Holder, beat: &Beat) -> Result<Pulse> {
         let mut moves = self.moves();
         moves.renew_lease(holder).show_as_current(&holder.identity);
-        let first_lease = moves.read_sorted_first(&self.keys.leases()).last_answer();
+        let first_lease = moves.read_first_lease().last_answer();
         let time = moves.read_time().last_answer();
         let needs_upkeep = moves.find_upkeep(holder.dead_limits);
         moves.show(&holder.identity, beat).end();
@@ -222,7 +222,7 @@ impl Store {
 
     pub(crate) fn read_pulse(&self) -> Result<Pulse> {
         let mut look = self.moves();
-        look.read_sorted_first(&self.keys.leases()).read_time();
+        look.read_first_lease().read_time();
         let [first_lease, time] = look.apply()?.into_parts();
         Ok(Pulse::new(moment_in(time), first_lease))
     }

@@ -61,7 +61,7 @@ impl Moves<'_> {
                 self.store_callback(&key, event, callback);
             }
         }
-        self.sorted_remove_until(&keys.batches(), now);
+        self.step(&[&"ZREMRANGEBYSCORE", &keys.batches(), &"-inf", &now]);
         self.sorted_add(&keys.batches(), now + batch.ttl, &batch.id)
     }
 

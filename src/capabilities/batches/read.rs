@@ -10,10 +10,16 @@ impl Store {
     pub(crate) fn batch(&self, id: &str) -> Result<Option<BatchStatus>> {
         let key = self.keys.batch(id);
         let mut look = self.moves();
-        look.require_live(&key)
-            .read_hash_fields(&key, &["id", "description", "total", "staged"]);
-        look.read_set_size(&format!("{key}:pending"));
-        look.read_set_size(&format!("{key}:failed"));
+        look.require_live(&key).reply_to(&[
+            &"HMGET",
+            &key,
+            &"id",
+            &"description",
+            &"total",
+            &"staged",
+        ]);
+        look.reply_to(&[&"SCARD", &format!("{key}:pending")]);
+        look.reply_to(&[&"SCARD", &format!("{key}:failed")]);
         let [fields, pending, failed] = look.apply()?.into_parts();
         let [id, description, total, staged] = fields.into_parts();
         let staged = staged.integer() as u64;
@@ -38,7 +44,7 @@ impl Store {
             let [next, found] = self
                 .moves()
                 .require_live(&batch)
-                .scan_hash(&key, &cursor, count)
+                .reply_to(&[&"HSCAN", &key, &cursor, &"COUNT", &count])
                 .apply_one()?
                 .into_parts();
             let mut largest = 1;

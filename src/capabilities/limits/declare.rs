@@ -29,9 +29,7 @@ impl Store {
 
     /// Has workers look at all jobs that wait for a limit whose id starts with `prefix`.
     pub(super) fn wake_waiting(&self, prefix: &str) -> Result<()> {
-        let mut look = self.moves();
-        look.read_set(&self.keys.waiting_queues());
-        for queue in look.apply_one()?.into_texts() {
+        for queue in self.read_set(&self.keys.waiting_queues())? {
             let mut cursor = vec!["0".to_owned(), "inf".to_owned()];
             while !cursor.is_empty() {
                 let mut moves = self.moves();

@@ -9,12 +9,7 @@ impl Store {
     pub(crate) fn requeue_all_waiting(&self) -> Result<usize> {
         let mut moved = self.upgrade()?;
         let keys = &self.keys;
-        for queue in self
-            .moves()
-            .read_set(&keys.waiting_queues())
-            .apply_one()?
-            .into_texts()
-        {
+        for queue in self.read_set(&keys.waiting_queues())? {
             let waitlists = keys.waitlists_of_queue(&queue);
             self.drain_index(&waitlists, &mut |waitlist| {
                 let lines = keys.waitlist(waitlist);

@@ -70,7 +70,7 @@ impl Store {
             moves.require_value(&key, value.text());
         }
         moves.sorted_remove(&self.keys.deadlines(), &key);
-        Ok(moves.delete_and_count(&key).apply_one()? == Reply::Integer(1))
+        Ok(moves.reply_to(&[&"DEL", &key]).apply_one()? == Reply::Integer(1))
     }
 }
 

@@ -237,10 +237,11 @@ impl Moves<'_> {
         let Item { bytes, label } = item;
         match key.kind {
             KeyType::List { front_is_left } => {
-                let direction = if front_is_left { 1 } else { -1 };
-                self.require_in_list(&key.name, bytes, direction);
+                let (list, way) = (&key.name, if front_is_left { 1 } else { -1 });
+                let depth = 2 * SEARCH_DEPTH;
+                self.step(&[&"finds", list, bytes, &"RANK", &way, &"MAXLEN", &depth]);
                 self.deliver(plan);
-                self.list_remove(&key.name, bytes, direction);
+                self.step(&[&"LREM", list, &way, bytes]);
             }
             KeyType::SortedSet => {
                 self.require_member(&key.name, bytes);
@@ -312,7 +313,8 @@ impl Moves<'_> {
     /// Forgets a second of resque-scheduler's that has no more jobs.
     pub(super) fn forget_empty_second(&mut self, key: &JobKey) -> &mut Self {
         if key.is_resque_delay() {
-            self.forget_if_empty(&key.name, &self.keys.delayed_seconds(), &key.owner);
+            let seconds = self.keys.delayed_seconds();
+            self.step(&[&"forget_if_empty", &key.name, &seconds, &key.owner]);
         }
         self
     }

@@ -29,8 +29,8 @@ pub(crate) enum KeyType {
     Hash,
 }
 
-/// Resque appends to all its lists.
-const RESQUE_LIST: KeyType = KeyType::List {
+/// All of Resque's lists are such, and so is an ordered key's.
+const FROM_THE_LEFT: KeyType = KeyType::List {
     front_is_left: true,
 };
 
@@ -61,14 +61,14 @@ impl JobKey {
     }
 
     pub(super) fn is_resque_delay(&self) -> bool {
-        self.place == Place::Schedule && self.kind == RESQUE_LIST
+        self.place == Place::Schedule && self.kind == FROM_THE_LEFT
     }
 
     pub(crate) fn record(&self, item: &Item) -> Record {
         let whole = || Record::new(self.place.clone(), &item.bytes);
         match self.place {
             Place::Queue(_) => whole(),
-            Place::Dead if self.kind == RESQUE_LIST => Record::from_failure(&item.bytes),
+            Place::Dead if self.kind == FROM_THE_LEFT => Record::from_failure(&item.bytes),
             Place::Limit(_) => {
                 // A waiting job comes after two lines, of which the first is its queue.
                 let mut lines = item.bytes.splitn(3, |&byte| byte == b'\n');
@@ -124,16 +124,8 @@ impl Store {
         let sorted_set = |name| JobKey::new(place, KeyType::SortedSet, name);
         let line =
             |line: Line| JobKey::new(&Place::Limit(line.limit), KeyType::SortedSet, line.key);
-        let order = |key: String| {
-            let list = keys.order(&key);
-            JobKey::new(
-                &Place::Order(key),
-                KeyType::List {
-                    front_is_left: true,
-                },
-                list,
-            )
-        };
+        let order =
+            |key: &str| JobKey::new(&Place::Order(key.into()), FROM_THE_LEFT, keys.order(key));
         Ok(match place {
             Place::Retry if !peer.has_retry_set() => {
                 return Err(Error::invalid(
@@ -150,7 +142,7 @@ impl Store {
             Place::Dead => {
                 let failures = peer
                     .failure_list(keys)
-                    .map(|list| JobKey::new(place, RESQUE_LIST, list));
+                    .map(|list| JobKey::new(place, FROM_THE_LEFT, list));
                 [sorted_set(keys.dead())]
                     .into_iter()
                     .chain(failures)
@@ -160,9 +152,9 @@ impl Store {
             Place::Limit(id) => self.lines_of(id)?.into_iter().map(line).collect(),
             Place::Ordered => {
                 let filled = self.orders()?.into_iter().filter(|it| it.waiting > 0);
-                filled.map(|it| order(it.key)).collect()
+                filled.map(|it| order(&it.key)).collect()
             }
-            Place::Order(key) => vec![order(key.clone())],
+            Place::Order(key) => vec![order(key)],
             Place::Held => self
                 .holders()?
                 .into_iter()
@@ -208,7 +200,7 @@ impl Store {
             &mut |items| {
                 for item in items {
                     let second = String::from_utf8_lossy(&item.bytes).into_owned();
-                    let list = JobKey::new(place, RESQUE_LIST, self.keys.delayed(&second));
+                    let list = JobKey::new(place, FROM_THE_LEFT, self.keys.delayed(&second));
                     if visit(&list.owned_by(second))?.is_break() {
                         return Ok(ControlFlow::Break(()));
                     }

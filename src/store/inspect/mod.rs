@@ -14,7 +14,6 @@ mod processes;
 mod record;
 mod rotate;
 pub(crate) mod scan;
-mod steps;
 
 pub use metrics::{Bucket, ClassTimes, Period};
 pub use overview::{QueueStatus, Stats};

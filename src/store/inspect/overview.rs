@@ -183,7 +183,8 @@ impl Store {
     /// False if it was so already.
     pub(crate) fn set_paused(&self, queue: &str, paused: bool) -> Result<bool> {
         let mut moves = self.moves();
-        moves.set_membership(&self.keys.paused(), queue, paused);
+        let command = if paused { "SADD" } else { "SREM" };
+        moves.reply_to(&[&command, &self.keys.paused(), &queue]);
         Ok(moves.apply_one()? == Reply::Integer(1))
     }
 }

@@ -10,7 +10,12 @@ use super::job_key::JobKey;
 use super::scan::{FIRST_CHUNK, next_chunk_size};
 use crate::error::{Error, Result};
 use crate::redis::Reply;
-use crate::store::{Moves, Store};
+use crate::store::{Moves, Part, Store, lua};
+
+static ROTATE: Part = Part {
+    needs: &[],
+    source: lua!("rotate.lua"),
+};
 
 /// Knows when the list has gone round once. Counting is not enough, since workers put jobs back at
 /// the front. Nor is waiting for the job that was last, which may have equals, or be taken.
@@ -58,6 +63,13 @@ impl Lap {
 }
 
 impl Store {
+    /// Moves that can use the steps of `rotate.lua`.
+    pub(crate) fn list_moves(&self) -> Moves<'_> {
+        let mut moves = self.moves();
+        moves.using(&ROTATE);
+        moves
+    }
+
     /// The planner has already been told of the first `counted` jobs.
     pub(super) fn rotate(
         &self,
@@ -124,8 +136,8 @@ impl Moves<'_> {
     /// Two moves: the list's length, and the job that ends the next `count` from one end.
     fn look_ahead(&mut self, key: &JobKey, from_left: bool, count: usize) -> &mut Self {
         let (index, _) = list_range(from_left, count - 1, 1);
-        self.read_list_length(&key.name)
-            .read_list_item(&key.name, index)
+        self.reply_to(&[&"LLEN", &key.name])
+            .reply_to(&[&"LINDEX", &key.name, &index])
     }
 
     /// A move that lines the chunk up, one for each chosen job, and one that carries the rest round.
@@ -155,13 +167,14 @@ impl Moves<'_> {
                 numbers.push(named.len());
             }
         }
-        self.line_up(&key.name, from_left, chunk.len(), &named)
+        let side = if from_left { "left" } else { "right" };
+        self.long_step(&[&"line_up", &key.name, &side, &chunk.len()], &named)
             .end();
         for (Chosen { index, plan }, number) in chosen.iter().zip(numbers) {
-            self.require_lined_up(number).deliver(plan);
-            self.drop_lined_up(number);
+            self.step(&[&"lined_up", &number]).deliver(plan);
+            self.step(&[&"drop", &number]);
             self.release(key, &chunk[*index], plan).end();
         }
-        self.carry_round().forget_empty_second(key).end()
+        self.step(&[&"carry_round"]).forget_empty_second(key).end()
     }
 }

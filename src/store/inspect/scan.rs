@@ -36,7 +36,7 @@ impl Store {
     pub(crate) fn records(
         &self,
         place: &Place,
-        mut options: ScanOptions,
+        options: ScanOptions,
         visit: &mut dyn FnMut(Record) -> bool,
     ) -> Result<()> {
         if *place == Place::Running {
@@ -47,29 +47,23 @@ impl Store {
             running.into_iter().skip(options.skip).all(visit);
             return Ok(());
         }
-        let reversed = options.reversed;
-        let mut read = |key: &JobKey| {
-            self.scan(key, &mut options, &mut |items| {
-                if items.iter().all(|item| visit(key.record(item))) {
-                    Ok(ControlFlow::Continue(0))
-                } else {
-                    Ok(ControlFlow::Break(()))
-                }
-            })
-        };
-        self.each_key(place, reversed, &mut read).map(drop)
+        self.each_item(std::slice::from_ref(place), options, &mut |key, item| {
+            Ok(visit(key.record(item)))
+        })
     }
 
-    /// Shows the visitor each job of these places as it is stored, until it breaks off.
+    /// Shows the visitor each job of these places as it is stored, until it returns false.
     pub(crate) fn each_item(
         &self,
         places: &[Place],
-        visit: &mut dyn FnMut(&JobKey, &Item) -> Result<Flow>,
+        mut options: ScanOptions,
+        visit: &mut dyn FnMut(&JobKey, &Item) -> Result<bool>,
     ) -> Result<()> {
+        let reversed = options.reversed;
         let mut read = |key: &JobKey| {
-            self.scan(key, &mut ScanOptions::default(), &mut |items| {
+            self.scan(key, &mut options, &mut |items| {
                 for item in items {
-                    if visit(key, item)?.is_break() {
+                    if !visit(key, item)? {
                         return Ok(ControlFlow::Break(()));
                     }
                 }
@@ -77,7 +71,7 @@ impl Store {
             })
         };
         for place in places {
-            if self.each_key(place, false, &mut read)?.is_break() {
+            if self.each_key(place, reversed, &mut read)?.is_break() {
                 break;
             }
         }

@@ -1,14 +1,14 @@
 //! Resque's way of keeping jobs, and resque-scheduler's for those that are delayed.
 
 mod keys;
-mod steps;
 
 use std::time::Duration;
 
 use super::peer::{Peer, Side};
 use super::schedule::{DueSource, Turn};
-use super::{Beat, Keys, Moves, Profile, Store};
-use crate::clock::Moment;
+use super::steps::{DUE, turn_words};
+use super::{Beat, Keys, Moves, Part, Profile, Store, lua};
+use crate::clock::{Moment, milliseconds};
 use crate::error::Result;
 use crate::job::{Draft, Payload, Place};
 use crate::json::Raw;
@@ -19,6 +19,11 @@ use crate::redis::Reply;
 const RUNNING_JOB_TTL: Duration = Duration::from_secs(5);
 /// How far from its end the failed list is searched for such a failure all the same.
 const PRUNED_SEARCH_DEPTH: i64 = 100;
+
+static DUE_SECONDS: Part = Part {
+    needs: &[&DUE],
+    source: lua!("due.lua"),
+};
 
 pub(super) struct Resque;
 
@@ -95,20 +100,31 @@ impl Peer for Resque {
     }
 
     fn read_due(&self, moves: &mut Moves, set: &str, turn: &Turn) {
-        moves.read_due_second(set, turn);
+        let (now, lists, lock) = (
+            moves.now,
+            moves.keys.delayed(""),
+            moves.keys.scheduler_lock(),
+        );
+        moves
+            .using(&DUE_SECONDS)
+            .long_step(
+                &[&"read_due_second", &set, &now, &lists, &lock],
+                &turn_words(turn),
+            )
+            .end();
     }
 
     /// resque-scheduler moves a job in several calls, so a race with it is not harmless.
     fn require_due(&self, moves: &mut Moves, source: &DueSource, payload: &[u8]) {
         let keys = moves.keys;
         moves.require_no_key(&keys.scheduler_lock());
-        moves.require_first_item(&keys.delayed(source.second), payload);
+        moves.step(&[&"is", &payload, &"LINDEX", &keys.delayed(source.second), &0]);
     }
 
     fn remove_due(&self, moves: &mut Moves, source: &DueSource, payload: &[u8]) {
         let keys = moves.keys;
         let timestamps = keys.timestamps(&String::from_utf8_lossy(payload));
-        moves.list_pop_left(&keys.delayed(source.second));
+        moves.step(&[&"LPOP", &keys.delayed(source.second)]);
         moves.set_remove(&timestamps, &Keys::delayed_member(source.second));
     }
 
@@ -148,7 +164,7 @@ impl Peer for Resque {
             .replace('Z', " +0000");
         let heartbeat = moves.now.iso8601();
         moves.set_add(&keys.workers(), identity);
-        moves.set(&keys.worker_started(identity), &started);
+        moves.step(&[&"SET", &keys.worker_started(identity), &started]);
         moves.hash_set(&keys.worker_heartbeats(), &[(&identity, &heartbeat)]);
         let Some(job) = beat.busy.first() else {
             moves.delete(&[&keys.worker(identity)]);
@@ -158,7 +174,14 @@ impl Peer for Resque {
         record.set("queue", &job.queue);
         record.set("run_at", &job.since.iso8601());
         record.set_text("payload", job.shown().into());
-        moves.set_for(&keys.worker(identity), &record.finish(), RUNNING_JOB_TTL);
+        let ttl = milliseconds(RUNNING_JOB_TTL);
+        moves.step(&[
+            &"SET",
+            &keys.worker(identity),
+            &record.finish(),
+            &"PX",
+            &ttl,
+        ]);
     }
 
     fn worker_stat_key(&self, keys: &Keys, name: &str, identity: &str) -> Option<String> {
@@ -182,16 +205,16 @@ impl Peer for Resque {
         let keys = &store.keys;
         for depth in 1..=PRUNED_SEARCH_DEPTH {
             let mut look = store.moves();
-            look.require_not_in_set(&keys.workers(), identity);
-            let Reply::Bytes(entry) = look.read_list_item(&keys.failed(), -depth).apply_one()?
-            else {
+            look.step(&[&"lacks", &"SISMEMBER", &keys.workers(), &identity]);
+            look.reply_to(&[&"LINDEX", &keys.failed(), &-depth]);
+            let Reply::Bytes(entry) = look.apply_one()? else {
                 break;
             };
             if is_pruning_of(identity, &entry) {
                 let mut moves = store.moves();
-                moves
-                    .require_lapsed(identity)
-                    .list_remove_last(&keys.failed(), &entry);
+                moves.require_lapsed(identity);
+                // The server's ACL may not allow it.
+                moves.step(&[&"try", &"LREM", &keys.failed(), &-1, &entry]);
                 return moves.apply().map(drop);
             }
         }

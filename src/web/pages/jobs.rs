@@ -165,8 +165,8 @@ fn read_page(
     let read = |meet: &mut dyn FnMut(Record) -> bool| {
         if *place == Place::Anywhere {
             // What stdq's workers run is among the held jobs.
-            let mut in_ruby = |job: Record| !job.runs_in_ruby || meet(job);
-            page.admin.stream(&Place::Running, &filter, &mut in_ruby)?;
+            let in_ruby = |job: Record| !job.runs_in_ruby || meet(job);
+            page.admin.each(&Place::Running, &filter, in_ruby)?;
         }
         *unsearched = page.admin.search(place, &filter, meet)?;
         Ok(())

@@ -7,7 +7,7 @@ use super::{OrderStatus, may_be_ordered};
 use crate::error::Result;
 use crate::job::field;
 use crate::store::Store;
-use crate::store::inspect::{Flow, Item, JobKey, Place, Record};
+use crate::store::inspect::{Item, JobKey, Place, Record};
 
 /// A job can slip from a place that is yet to be searched into one that has been.
 const PASSES: usize = 3;
@@ -105,12 +105,9 @@ impl Store {
                     checked_at = read;
                     self.keep_unchanged(orders, &mut missing)?;
                 }
-                match missing.is_empty() {
-                    true => Ok(Flow::Break(())),
-                    false => Ok(Flow::Continue(())),
-                }
+                Ok(!missing.is_empty())
             };
-            self.each_item(&places, &mut visit)?;
+            self.each_item(&places, Default::default(), &mut visit)?;
             self.keep_unchanged(orders, &mut missing)?;
             if missing.is_empty() {
                 break;

@@ -163,9 +163,9 @@ impl Store {
     pub(crate) fn skip_first(&self, order: &OrderStatus) -> Result<bool> {
         let keys = &self.keys;
         let mut moves = self.moves();
-        moves.require_field_value(&keys.orders(), &order.key, &order.first);
+        moves.step(&[&"is", &order.first, &"HGET", &keys.orders(), &order.key]);
         if order.stopped {
-            moves.require_in_set(&keys.stopped_orders(), &order.key);
+            moves.step(&[&"has", &"SISMEMBER", &keys.stopped_orders(), &order.key]);
         }
         Ok(moves.release_next(&order.key, &order.first).apply_one()? == Reply::Nil)
     }

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::job::{Draft, Payload};
 use crate::store::inspect::change::{MAX_MARKED, count_done, report};
 use crate::store::inspect::scan::CHUNK_BYTES;
-use crate::store::inspect::{Destination, Flow, Item, JobKey, Place, Plan, Planner, Record};
+use crate::store::inspect::{Destination, Item, JobKey, Place, Plan, Planner, Record};
 use crate::store::{Moves, Store};
 use crate::util::sort;
 
@@ -135,14 +135,14 @@ impl Store {
     /// Returns to their keys all the dead jobs that the planner would, and leaves the others.
     pub(crate) fn rejoin_all(&self, dead: &JobKey, planner: &mut dyn Planner) -> Result<()> {
         let mut returns = Returns::default();
-        self.each_item(&[Place::Dead], &mut |_, item| {
+        self.each_item(&[Place::Dead], Default::default(), &mut |_, item| {
             if may_be_ordered(item)
                 && let Some(plan) = planner.plan(dead.record(item))
                 && let Destination::Order(job) = plan.to
             {
                 returns.add(&job, item, true);
             }
-            Ok(Flow::Continue(()))
+            Ok(true)
         })?;
         self.rejoin_orders(dead, returns, planner)
     }
