@@ -1,12 +1,12 @@
 //! One call of a command. Flags beat the environment, which beats the config file.
 
-use std::io::{self, Write};
 use std::sync::{Mutex, Once};
 
 use super::config::Node;
 use super::flags::{EVERYWHERE, Flag, Given};
 use super::setting::{Origin, Setting};
 use super::{commands, jobs};
+use crate::cli::output::remark;
 use crate::client::{self, Client, ClientBuilder};
 use crate::error::Result;
 use crate::handler::Registry;
@@ -125,7 +125,7 @@ impl Call {
 
     /// Whether a flag is on the command line, or its key in the worker's group.
     pub(super) fn beats_the_environment(&self, name: &str) -> bool {
-        self.given.flags.iter().any(|(given, _)| *given == name) || self.in_group(name).is_some()
+        self.given.has(name) || self.in_group(name).is_some()
     }
 
     /// A flag's one value, read with one of `Setting`'s methods.
@@ -167,9 +167,7 @@ impl Call {
         if let Some(warning) = client.store().server.warning()
             && !matches!(self.given.command.name, "work" | "swarm")
         {
-            ONCE.call_once(|| {
-                let _ = writeln!(io::stderr(), "warning: {warning}");
-            });
+            ONCE.call_once(|| remark(format_args!("warning: {warning}")));
         }
     }
 

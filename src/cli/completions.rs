@@ -5,8 +5,9 @@ use std::fmt::Write;
 use super::call::Call;
 use super::flags::{EVERYWHERE, Flag};
 use super::output::print;
-use super::{Command, commands, help};
+use super::{Command, commands};
 use crate::error::{Error, Result};
+use crate::sys::own;
 
 pub(super) const COMMAND: Command = Command {
     name: "completions",
@@ -19,7 +20,7 @@ pub(super) const COMMAND: Command = Command {
 };
 
 fn run(call: Call) -> Result<()> {
-    let program = help::program();
+    let program = own::program();
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
     if !program.chars().all(is_plain) {
         return Err(Error::invalid(

@@ -82,6 +82,11 @@ impl Node {
         Ok(members)
     }
 
+    /// The members of the object under this key, or none if it is not there.
+    pub(super) fn sections(self, name: &str) -> Result<Vec<Self>> {
+        self.get(name).map_or(Ok(Vec::new()), Self::members)
+    }
+
     /// Checks that it is an object with no key but these.
     pub(crate) fn only(self, keys: &[&str]) -> Result<Self> {
         if !self.raw.is_object() {

@@ -1,8 +1,9 @@
 //! Flags, and reading a command line.
 
 use super::hint::nearest;
-use super::{Command, commands, help};
+use super::{Command, commands};
 use crate::error::{Error, Result};
+use crate::sys::own;
 
 /// One flag, and the other ways to give its setting.
 #[derive(Clone, Copy)]
@@ -143,6 +144,10 @@ pub(super) struct Given {
 }
 
 impl Given {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.flags.iter().any(|(given, _)| *given == name)
+    }
+
     /// The value of a flag that takes one. The error quotes neither, since it may be a URL.
     pub(super) fn only(&self, name: &str) -> Result<Option<&'static str>> {
         let given = self.flags.iter().filter(|(given, _)| *given == name);
@@ -198,7 +203,7 @@ pub(super) fn parse(line: Vec<&'static str>) -> Result<Line> {
         _ if wants_help => Ok(Line::Help(command)),
         None => Err(Error::invalid(format!(
             "name a command; `{} --help` lists them",
-            help::program()
+            own::program()
         ))),
         Some(command) if command.words.is_empty() && !words.is_empty() => Err(Error::invalid(
             format!("{} takes only flags, not {}", command.name, words[0]),
@@ -217,7 +222,7 @@ fn find_command(name: &str) -> Result<&'static Command> {
         .ok_or_else(|| {
             let hint = match nearest(name, &mut commands().map(|command| command.name)) {
                 Some(nearest) => format!("the nearest is {nearest}"),
-                None => format!("`{} --help` lists them", help::program()),
+                None => format!("`{} --help` lists them", own::program()),
             };
             Error::invalid(format!("there is no command {name}; {hint}"))
         })
@@ -242,7 +247,7 @@ fn read_flags(
             Some(nearest) => format!("there is no flag {shown}; the nearest is --{nearest}"),
             None => format!(
                 "there is no flag {shown} here; see `{} {} --help`",
-                help::program(),
+                own::program(),
                 command.map_or("COMMAND", |command| command.name)
             ),
         })

@@ -4,16 +4,7 @@ use std::fmt::Write;
 
 use super::flags::{EVERYWHERE, Flag};
 use super::{Command, commands};
-
-/// The name that this program was started under.
-pub(super) fn program() -> String {
-    let path = std::env::args_os().next().unwrap_or_default();
-    path.to_string_lossy()
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .to_owned()
-}
+use crate::sys::own::program;
 
 pub(super) fn overview() -> String {
     let program = program();

@@ -32,16 +32,14 @@ const KEYS: &[&[&str]] = &[
 /// Finds a mistake in any class, whichever of them the command goes on to use.
 pub(super) fn check(config: Node) -> Result<()> {
     queue_limits(config)?;
-    sections(config)?.into_iter().try_for_each(check_class)
+    config
+        .sections("jobs")?
+        .into_iter()
+        .try_for_each(check_class)
 }
 
 pub(super) fn check_class(job: Node) -> Result<()> {
     apply(job, Options::DEFAULT).map(drop)
-}
-
-/// Each class's section.
-pub(super) fn sections(config: Node) -> Result<Vec<Node>> {
-    config.get("jobs").map_or(Ok(Vec::new()), Node::members)
 }
 
 impl Call {
@@ -195,8 +193,7 @@ fn order(node: Node) -> Result<Option<Order>> {
 
 pub(super) fn queue_limits(config: Node) -> Result<QueueLimits> {
     let mut all = QueueLimits::default();
-    let section = config.get("queue_limits");
-    for queue in section.map_or(Ok(Vec::new()), Node::members)? {
+    for queue in config.sections("queue_limits")? {
         *all.of(queue.name()) = limit_list(queue, &LimitList::EMPTY)?;
     }
     all.check().map(|()| all)

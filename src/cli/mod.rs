@@ -34,12 +34,11 @@ mod unheeded;
 #[cfg(feature = "web")]
 mod web;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::handler::{Handlers, Registry};
-use crate::log::printable;
+use crate::sys::own;
 use call::Call;
 use flags::Flag;
 
@@ -100,12 +99,7 @@ pub fn main<S>(handlers: Handlers<S>) -> ExitCode {
     let Err(error) = run(handlers.registry) else {
         return ExitCode::SUCCESS;
     };
-    let _ = writeln!(
-        std::io::stderr(),
-        "{}: {}",
-        help::program(),
-        printable(&error)
-    );
+    output::remark(format_args!("{}: {error}", own::program()));
     ExitCode::from(if error.kind() == ErrorKind::Invalid {
         2
     } else {

@@ -1,8 +1,15 @@
-//! Standard output.
+//! Standard output and error.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 use crate::error::{Error, Result};
+use crate::log::printable;
+
+/// For people. It goes to standard error, so that a script reads only results.
+pub(super) fn remark(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text));
+}
 
 /// Ends the program quietly if the reader has gone, as `head` does.
 pub(super) fn print(text: &str) -> Result<()> {

@@ -92,7 +92,7 @@ fn run(call: Call) -> Result<()> {
 fn plan(mut call: Call, has_built_in_jobs: bool) -> Result<Plan> {
     let only = call.text("group")?;
     let mut groups = Vec::new();
-    for section in sections(&call)? {
+    for section in call.config.sections("groups")? {
         if only.is_none_or(|name| name == section.name()) {
             call.group = Some(section);
             groups.push(group(&call, section.name(), has_built_in_jobs)?);
@@ -173,15 +173,9 @@ fn processes(setting: Setting) -> Result<usize> {
         .ok_or_else(|| setting.expected("a number up to 1000"))
 }
 
-fn sections(call: &Call) -> Result<Vec<Node>> {
-    call.config
-        .get("groups")
-        .map_or(Ok(Vec::new()), Node::members)
-}
-
 /// Checks every group, and puts the settings of the one that `--group` names in place of the call's.
 pub(super) fn join_group(call: &mut Call) -> Result<()> {
-    let groups = sections(call)?;
+    let groups = call.config.sections("groups")?;
     let mut keys = vec!["processes", "max_memory"];
     for flag in work::FLAGS.iter().copied().flatten() {
         keys.extend(flag.key);

@@ -1,7 +1,6 @@
 //! Settings for jobs in processes that are each valid, but that this worker would not heed.
 
 use super::call::Call;
-use super::jobs;
 use super::setting::Setting;
 use crate::error::{Error, Result};
 use crate::handler::Body;
@@ -19,7 +18,7 @@ pub(super) fn refuse(call: &Call) -> Result<()> {
         }
         commands.push(class);
     }
-    for job in jobs::sections(call.config)? {
+    for job in call.config.sections("jobs")? {
         // Another worker may read the same file, and run the class.
         let Some(index) = call.registry.own_position(job.name()) else {
             continue;

@@ -79,7 +79,7 @@ pub(super) fn task(call: &Call) -> Result<Option<(&'static str, Box<dyn Backgrou
         // In the config file they may be meant for `stdq web`.
         if let Some(flag) = [HOSTS, PASSWORD_FILE]
             .iter()
-            .find(|flag| call.given.flags.iter().any(|(name, _)| *name == flag.name))
+            .find(|it| call.given.has(it.name))
             && call.config.get("groups").is_none()
         {
             let problem = format!("--{} is for --metrics, so give that too", flag.name);

@@ -105,6 +105,14 @@ pub(super) const FLAGS: &[&[Flag]] = &[
     super::web::WORK_FLAGS,
 ];
 
+pub(super) const LOG_LEVELS: [(&str, LogLevel); 5] = [
+    ("debug", LogLevel::Debug),
+    ("info", LogLevel::Info),
+    ("warn", LogLevel::Warn),
+    ("error", LogLevel::Error),
+    ("off", LogLevel::Off),
+];
+
 fn run(call: Call) -> Result<()> {
     let worker = worker(call)?;
     crate::sys::own::forget_variable("STDQ_WEB_PASSWORD");
@@ -143,7 +151,7 @@ pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
         settings.handle_signals = true;
         settings.owns_process = true;
     }
-    for job in jobs::sections(call.config)? {
+    for job in call.config.sections("jobs")? {
         let options = call.own_options(job.name())?;
         match call.registry.own_position(job.name()) {
             Some(index) => call.registry.handlers[index].options = options,
@@ -199,14 +207,6 @@ pub(super) fn assemble(mut call: Call, purpose: Purpose) -> Result<Worker> {
 }
 
 pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
-    use LogLevel::{Debug, Error, Info, Off, Warn};
-    const LEVELS: [(&str, LogLevel); 5] = [
-        ("debug", Debug),
-        ("info", Info),
-        ("warn", Warn),
-        ("error", Error),
-        ("off", Off),
-    ];
     const FORMATS: [(&str, LogFormat); 2] = [("text", LogFormat::Text), ("json", LogFormat::Json)];
 
     let mut settings = Settings::default();
@@ -236,16 +236,16 @@ pub(super) fn settings(call: &Call, format: Format) -> Result<Settings> {
     dead_limits.jobs = call
         .read("dead-max-jobs", Setting::number)?
         .unwrap_or(dead_limits.jobs);
-    let level = call.read("log-level", |level| level.choice(&LEVELS))?;
+    let level = call.read("log-level", |level| level.choice(&LOG_LEVELS))?;
     let is_flag = |name| call.beats_the_environment(name);
     let log_level = match level {
         _ if !call.is_on("verbose")? => level.unwrap_or_default(),
         Some(level) if is_flag("log-level") && !is_flag("verbose") => level,
-        Some(level) if level != Debug && is_flag("log-level") == is_flag("verbose") => {
+        Some(level) if level != LogLevel::Debug && is_flag("log-level") == is_flag("verbose") => {
             let cure = "give verbose or a log level, not both";
-            return Err(crate::error::Error::invalid(cure));
+            return Err(Error::invalid(cure));
         }
-        _ => Debug,
+        _ => LogLevel::Debug,
     };
     Ok(Settings {
         queues: queues(call, format)?,

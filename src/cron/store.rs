@@ -14,7 +14,7 @@ static SCHEDULES: Part = Part {
 };
 
 /// One schedule as Redis has it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Row {
     pub name: String,
     pub definition: String,
@@ -75,10 +75,7 @@ impl Row {
     pub(super) fn absent(name: &str) -> Self {
         Self {
             name: name.to_owned(),
-            definition: String::new(),
-            after: String::new(),
-            last_tick: None,
-            last_success: None,
+            ..Self::default()
         }
     }
 

@@ -5,6 +5,14 @@ use std::{fs, io};
 use super::LINUX;
 use super::host::number_after;
 
+/// The name that this program was started under.
+#[cfg(feature = "cli-work")]
+pub(crate) fn program() -> String {
+    let path = std::env::args_os().next().unwrap_or_default();
+    let path = path.to_string_lossy();
+    path.rsplit('/').next().unwrap_or_default().to_owned()
+}
+
 /// Has glibc give memory back after a burst. By default it learns to keep large blocks, and keeps
 /// small ones in an arena for each thread.
 #[cfg(feature = "cli-work")]

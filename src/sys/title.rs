@@ -14,13 +14,7 @@ static TITLE: OnceLock<(String, Box<[AtomicU8]>)> = OnceLock::new();
 /// Takes over the title of this process and its forks, if it has one thread and the kernel agrees.
 #[cfg(feature = "cli-work")]
 pub(crate) fn claim(title: &str) {
-    let path = std::env::args_os().next().unwrap_or_default();
-    let name = path
-        .to_string_lossy()
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .to_owned();
+    let name = super::own::program();
     // Given a last byte that is not zero, the kernel stops at the first that is.
     let (_, _buffer) =
         TITLE.get_or_init(|| (name, Box::new([const { AtomicU8::new(b' ') }; SIZE])));

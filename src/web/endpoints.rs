@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::guard::Guard;
-use super::metrics::{self, Own};
+use super::metrics::{self};
 use super::request::Refusal;
 use super::response::Response;
 use super::server::Server;
@@ -47,13 +47,7 @@ impl BackgroundTask for Endpoints {
                 let status = shared.status();
                 Box::new(move |request| match &*request.path {
                     "/healthz" => health(status.can_fetch),
-                    "/metrics" => metrics::report(
-                        &client,
-                        Some(Own {
-                            can_fetch: status.can_fetch,
-                            busy: status.busy,
-                        }),
-                    ),
+                    "/metrics" => metrics::report(&client, Some(status)),
                     _ => Refusal(404, "a worker serves only /metrics and /healthz").into(),
                 })
             });

@@ -10,41 +10,36 @@ use crate::clock::Seconds;
 use crate::error::Result;
 use crate::log::printable;
 use crate::store::inspect::class_totals::ClassTotals;
-use crate::worker::WorkerHandle;
+use crate::worker::{Status, WorkerHandle};
 
 /// Each class is 16 series. Those that come after so many share one label.
 const MAX_CLASSES: usize = 250;
 const OTHER_CLASSES: &str = "(other)";
 
-/// The worker that answers a scrape, if one does.
-pub(super) struct Own {
-    pub can_fetch: bool,
-    pub busy: usize,
-}
-
 impl WorkerHandle {
     /// What `/metrics` serves, in Prometheus's text format, for a route in your own HTTP server.
     /// It waits for Redis. [`is_healthy`](Self::is_healthy) is the answer for `/healthz`.
     pub fn metrics(&self) -> String {
-        let own = Own {
-            can_fetch: self.is_healthy(),
-            busy: self.0.status().busy,
-        };
+        let mut own = self.0.status();
+        own.can_fetch = self.is_healthy();
         text(&self.0.client, Some(own))
     }
 }
 
-pub(super) fn report(client: &Client, worker: Option<Own>) -> Response {
+pub(super) fn report(client: &Client, worker: Option<Status>) -> Response {
     Response::of("text/plain; version=0.0.4", text(client, worker))
 }
 
 /// A scrape succeeds while Redis is away, so that an alert can tell the two apart.
-fn text(client: &Client, worker: Option<Own>) -> String {
+fn text(client: &Client, worker: Option<Status>) -> String {
     let fleet = fleet(client);
     let is_up = u8::from(fleet.is_ok());
     let mut out = fleet.unwrap_or_default();
     out.single("redis_up", "Whether Redis answered this scrape", &is_up);
-    if let Some(Own { can_fetch, busy }) = worker {
+    if let Some(Status {
+        can_fetch, busy, ..
+    }) = worker
+    {
         out.single(
             "worker_can_fetch",
             "Whether this worker can fetch jobs",

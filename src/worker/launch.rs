@@ -69,13 +69,9 @@ impl Worker {
         }
         for Handler { class, options, .. } in handlers {
             options.limits.check(class)?;
-            if options.unique.is_some() || options.expires_in.is_some() {
-                self.client
-                    .format()
-                    .check_carries("unique jobs or expiry")?;
-            }
-            if options.order.is_some() || options.keep.is_some() {
-                self.client.format().check_carries("ordered or kept jobs")?;
+            if options.has_capabilities() {
+                let features = "unique jobs, expiry, or ordered or kept jobs";
+                self.client.format().check_carries(features)?;
             }
         }
         Ok(())

@@ -36,6 +36,8 @@ pub(crate) use builder::Settings;
 #[cfg(feature = "cli")]
 pub(crate) use queues::{is_pattern, serves};
 pub(crate) use shared::Shared;
+#[cfg(feature = "web")]
+pub(crate) use shared::Status;
 pub(crate) use state::Mode;
 #[cfg(all(feature = "process", feature = "cli-work"))]
 pub(crate) use state::Row;

@@ -46,41 +46,30 @@ crate::json_struct! {
 }
 
 impl Unique {
+    const fn new(until: Until, ttl: Duration) -> Self {
+        let by = None;
+        Self { ttl, until, by }
+    }
+
     /// An equal job can be pushed once this one has started.
     pub const fn until_started(ttl: Duration) -> Self {
-        Self {
-            ttl,
-            until: Until::Started,
-            by: None,
-        }
+        Self::new(Until::Started, ttl)
     }
 
     /// An equal job can be pushed once this one has succeeded, died or been dropped.
     pub const fn until_done(ttl: Duration) -> Self {
-        Self {
-            ttl,
-            until: Until::Done,
-            by: None,
-        }
+        Self::new(Until::Done, ttl)
     }
 
     /// An equal job can be pushed only after `ttl`, whatever becomes of this one.
     pub const fn until_ttl(ttl: Duration) -> Self {
-        Self {
-            ttl,
-            until: Until::Ttl,
-            by: None,
-        }
+        Self::new(Until::Ttl, ttl)
     }
 
     /// The job is delayed by `span`. An equal one that is pushed meanwhile replaces it, under the
     /// same jid, and is delayed by `span` in its turn.
     pub const fn debounce(span: Duration) -> Self {
-        Self {
-            ttl: span,
-            until: Until::Replaced,
-            by: None,
-        }
+        Self::new(Until::Replaced, span)
     }
 
     /// The least delay of a job.

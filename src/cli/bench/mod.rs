@@ -86,7 +86,7 @@ struct Contender {
 
 fn run(mut call: Call) -> Result<()> {
     for (name, default) in [("concurrency", "25"), ("log-level", "warn")] {
-        if call.given.flags.iter().all(|(given, _)| *given != name) {
+        if !call.given.has(name) {
             call.given.flags.push((name, default));
         }
     }

@@ -11,6 +11,7 @@ use super::figures::per_second;
 use super::load::{Load, MARK_EVERY, arguments};
 use super::report::bar;
 use super::serve::{NOTHING, PING, SLEEP};
+use crate::cli::programs;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::job::Request;
@@ -49,7 +50,9 @@ pub(super) struct Rig {
 impl Rig {
     pub(super) fn claim(call: &Call, plan: Plan) -> Result<Self> {
         let client = call.client()?;
-        let variables = redis_variables(call)?;
+        let mut variables = programs::variables(call)?;
+        // The config file describes the user's real workers.
+        variables.retain(|(name, _)| *name != "STDQ_CONFIG");
         if !Bench(client.store()).is_vacant()? {
             let place = &client.store().server.url;
             let cure = "start an empty one with `redis-server --port 7777 --save ''`, and name it with --redis";
@@ -159,25 +162,6 @@ impl Rig {
         self.redis().clear_trial(&self.plan.queues)?;
         self.redis().clear_shelf()
     }
-}
-
-fn redis_variables(call: &Call) -> Result<Vec<(&'static str, &'static str)>> {
-    let mut variables = Vec::new();
-    if let Some(url) = call.text("redis")? {
-        // `REDIS_PROVIDER` could name another variable, and so another Redis.
-        variables.extend([("REDIS_URL", url), ("REDIS_PROVIDER", "")]);
-    }
-    for (flag, variable) in [
-        ("tls-ca", "STDQ_TLS_CA"),
-        ("tls-cert", "STDQ_TLS_CERT"),
-        ("tls-key", "STDQ_TLS_KEY"),
-    ] {
-        variables.extend(call.text(flag)?.map(|file| (variable, file)));
-    }
-    if call.is_on("tls-insecure")? {
-        variables.push(("STDQ_TLS_INSECURE", "true"));
-    }
-    Ok(variables)
 }
 
 fn show(line: &str) {

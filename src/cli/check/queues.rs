@@ -60,11 +60,9 @@ impl Planned {
 /// The queues of each of the config file's groups, unless the call is about just one of them.
 pub(super) fn of_groups(call: &mut Call) -> Result<Vec<Vec<Queue>>> {
     let mut lists = Vec::new();
-    if let Some(groups) = call.config.get("groups")
-        && call.text("group")?.is_none()
-    {
+    if call.text("group")?.is_none() {
         let format = call.client()?.format();
-        for group in groups.members()? {
+        for group in call.config.sections("groups")? {
             call.group = Some(group);
             let settings = crate::cli::work::settings(call, format);
             call.group = None;

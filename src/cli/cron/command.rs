@@ -5,8 +5,7 @@ use super::{ScheduleOptions, declared};
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::hint::nearest;
-use crate::cli::operate::list::remark;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::cli::{Command, push};
 use crate::client::Client;
 use crate::cron::{Listing, Saved, Schedule, Search};
@@ -93,9 +92,11 @@ fn run(call: Call) -> Result<()> {
 }
 
 fn refuse_flags(call: &Call, flags: &[Flag], apply: bool, purpose: &str) -> Result<()> {
-    let mut given = call.given.flags.iter().map(|(name, _)| name);
-    match given.find(|name| !apply && flags.iter().any(|flag| flag.name == **name)) {
-        Some(name) => Err(Error::invalid(format!("--{name} is only for {purpose}"))),
+    match flags
+        .iter()
+        .find(|flag| !apply && call.given.has(flag.name))
+    {
+        Some(Flag { name, .. }) => Err(Error::invalid(format!("--{name} is only for {purpose}"))),
         None => Ok(()),
     }
 }
@@ -141,8 +142,8 @@ impl Schedules {
         match (has_changed, pauses) {
             (true, true) => return print(&format!("paused {}\n", printable(&name))),
             (true, false) => return self.report("resumed", name),
-            (false, true) => remark(&format!("{} was paused already", printable(&name))),
-            (false, false) => remark(&format!("{} was not paused", printable(&name))),
+            (false, true) => remark(format!("{name} was paused already")),
+            (false, false) => remark(format!("{name} was not paused")),
         }
         Ok(())
     }

@@ -56,11 +56,7 @@ pub(super) fn task(call: &Call) -> Result<Option<(&'static str, Box<dyn Backgrou
 
 fn declared(call: &Call) -> Result<Vec<Schedule>> {
     let mut all = BUILT_IN.get().cloned().unwrap_or_default();
-    for node in call
-        .config
-        .get("cron")
-        .map_or(Ok(Vec::new()), Node::members)?
-    {
+    for node in call.config.sections("cron")? {
         all.retain(|built_in| built_in.name != node.name());
         all.push(schedule(call, node)?);
     }

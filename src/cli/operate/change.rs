@@ -3,13 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use super::list::remark;
 use super::{JSON, select};
 use crate::admin::{Action, Place, Progress};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::error::{Error, Result};
 use crate::log::Count;
 
@@ -120,7 +119,7 @@ fn run(call: &Call, action: Action, done: &str) -> Result<()> {
     select::remark_on_unsearched(has_unsearched);
     if let stopped @ 1.. = count_stopped()?.saturating_sub(stopped_before) {
         let keys = Count(stopped as usize, "ordered key");
-        remark(&format!(
+        remark(format!(
             "this has stopped {keys}; `stats ordered` says how to go on"
         ));
     }

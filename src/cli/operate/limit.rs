@@ -1,11 +1,10 @@
 //! `stdq limit`
 
-use super::list::remark;
 use crate::admin::{Admin, LimitOverride};
 use crate::capabilities::limits::DeclaredLimit;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::cli::setting::Setting;
 use crate::cli::{Command, jobs};
 use crate::error::{Error, Result};
@@ -59,7 +58,7 @@ fn set(admin: &Admin, change: &LimitOverride) -> Result<()> {
 fn reset(admin: &Admin, which: &LimitOverride, name: &str) -> Result<()> {
     let ids = admin.reset_limit(which)?;
     if ids.is_empty() {
-        remark(&format!("{} had no such override", printable(&name)));
+        remark(format!("{name} had no such override"));
     }
     for id in ids {
         print(&format!("reset {}\n", printable(&id)))?;
@@ -75,7 +74,7 @@ fn remark_on_keys(admin: &Admin, id: &str) -> Result<()> {
         let is_of_a_key = |other: &&String| other.starts_with(start) && *other != id;
         match overrides.keys().filter(is_of_a_key).count() {
             0 => {}
-            count => remark(&format!("keys that keep their own override: {count}")),
+            count => remark(format!("keys that keep their own override: {count}")),
         }
     }
     Ok(())
@@ -109,7 +108,11 @@ fn change(call: &Call, name: &str) -> Result<LimitOverride> {
 /// The limits of the config file and of this program.
 fn configured(call: &Call) -> Result<Vec<DeclaredLimit>> {
     let mut all = DeclaredLimit::of_queues(&jobs::queue_limits(call.config)?);
-    let in_file = jobs::sections(call.config)?.into_iter().map(|it| it.name());
+    let in_file = call
+        .config
+        .sections("jobs")?
+        .into_iter()
+        .map(|it| it.name());
     for class in in_file.chain(call.registry.handlers.iter().map(|it| it.class)) {
         all.extend(DeclaredLimit::of_class(
             class,

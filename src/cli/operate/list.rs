@@ -1,14 +1,12 @@
 //! `stdq ls` and `stdq failures`
 
-use std::io::Write;
-
 use super::table::{self, Row};
 use super::{JSON, rows, select};
 use crate::admin::{Admin, Place};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::cli::setting::Setting;
 use crate::error::{Error, Result};
 use crate::json::Value;
@@ -73,13 +71,13 @@ fn ls(call: Call) -> Result<()> {
         && admin.has_jids()
         && let Some(status) = admin.store().status(jid.text)?
     {
-        remark(&format!(
+        remark(format!(
             "that job's state is {}; `stdq status JID` says more",
             status.state
         ));
     }
     if unreadable > 0 {
-        remark(&format!(
+        remark(format!(
             "left out {unreadable} that cannot be pushed, being no job; list them without --json"
         ));
     }
@@ -100,11 +98,6 @@ fn failures(call: Call) -> Result<()> {
         pages.add(rows::failure(&group.latest, Some(group.count)), 0);
     }
     pages.finish("failures")
-}
-
-/// For people. It goes to standard error, so that a script reads only rows.
-pub(in crate::cli) fn remark(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{text}");
 }
 
 /// Prints any number of rows in constant memory. Each page is a table of its own.
@@ -154,7 +147,7 @@ impl<'a> Pages<'a> {
 
     pub(in crate::cli) fn finish(&mut self, things: &str) -> Result<()> {
         if self.is_empty && !self.as_json {
-            remark(&["no ", things].concat());
+            remark(["no ", things].concat());
         }
         self.flush();
         self.printed.clone()

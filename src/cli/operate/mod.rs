@@ -12,10 +12,10 @@ mod steer;
 pub(super) mod table;
 mod top;
 
+use super::Command;
 use super::call::Call;
 use super::flags::Flag;
 use super::setting::Setting;
-use super::{Command, jobs};
 use crate::admin::Admin;
 use crate::error::Result;
 
@@ -52,7 +52,7 @@ impl Call {
             .iter()
             .filter(|it| it.options.hides_args);
         let mut hidden: Vec<_> = built_in.map(|handler| handler.class.to_owned()).collect();
-        for job in jobs::sections(self.config)? {
+        for job in self.config.sections("jobs")? {
             if job.read("hide_args", Setting::switch)? == Some(true) {
                 hidden.push(job.name().to_owned());
             }

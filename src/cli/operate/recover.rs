@@ -1,12 +1,11 @@
 //! `stdq recover`
 
 use super::JSON;
-use super::list::remark;
 use crate::admin::{Admin, Process, Recovery};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::error::{Error, Result};
 use crate::json;
 use crate::log::Count;

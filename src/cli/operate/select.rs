@@ -1,9 +1,9 @@
 //! The place and the filter that a command line names.
 
-use super::list::remark;
 use crate::admin::{Filter, Place};
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
+use crate::cli::output::remark;
 use crate::cli::setting::Setting;
 use crate::error::{Error, Result};
 

@@ -1,11 +1,10 @@
 //! `stdq pause`, `resume`, `quiet`, `stop`, `unlock` and `proceed`
 
-use super::list::remark;
 use crate::admin::{Admin, Process};
 use crate::cli::Command;
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::error::{Error, Result};
 use crate::log::printable;
 
@@ -24,10 +23,7 @@ pub(super) const PAUSE: Command = Command {
             .iter()
             .filter(|name| known.iter().all(|queue| queue.name != **name))
         {
-            remark(&format!(
-                "no job has been pushed to {} yet",
-                printable(name)
-            ));
+            remark(format!("no job has been pushed to {name} yet"));
         }
         switch(&call, Admin::pause, "paused", "was paused already")
     },

@@ -8,10 +8,11 @@ use std::fmt::Display;
 use std::ptr;
 use std::sync::Arc;
 
+use super::Flag;
 use super::call::Call;
 use super::config::Node;
+use super::flags::EVERYWHERE;
 use super::setting::Setting;
-use super::{Flag, jobs};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::handler::{ANY_CLASS, Body, Executor, Handler};
@@ -52,17 +53,6 @@ pub(super) const KEYS: &[&str] = &[
     "memory_limit",
 ];
 
-/// What a command's own `stdq push` needs to reach the worker's queues.
-const PASSED_ON: [(&str, &str); 7] = [
-    ("redis", "REDIS_URL"),
-    ("format", "STDQ_FORMAT"),
-    ("namespace", "STDQ_NAMESPACE"),
-    ("tls-ca", "STDQ_TLS_CA"),
-    ("tls-cert", "STDQ_TLS_CERT"),
-    ("tls-key", "STDQ_TLS_KEY"),
-    ("tls-insecure", "STDQ_TLS_INSECURE"),
-];
-
 /// What the handlers need of their worker.
 #[derive(Default)]
 pub(super) struct Needs {
@@ -91,7 +81,7 @@ struct Registrar<'a> {
 
 /// Adds a handler for each class that is not built in. `app` is the runner for a Ruby app.
 pub(super) fn register(call: &mut Call, app: Option<Named>) -> Result<Needs> {
-    let sections = jobs::sections(call.config)?;
+    let sections = call.config.sections("jobs")?;
     let section = |class: &str| sections.iter().copied().find(|job| job.name() == class);
     if call.is_on("isolate")? {
         for handler in &mut call.registry.handlers {
@@ -266,10 +256,11 @@ fn program(call: &Call, words: Vec<String>) -> Result<Program> {
     Program::new(Launch { words, variables })
 }
 
-fn variables(call: &Call) -> Result<Vec<(&'static str, &'static str)>> {
+/// What a command's own `stdq push` needs to reach the worker's queues.
+pub(super) fn variables(call: &Call) -> Result<Vec<(&'static str, &'static str)>> {
     let mut variables = Vec::new();
-    for (flag, variable) in PASSED_ON {
-        variables.extend(call.text(flag)?.map(|value| (variable, value)));
+    for flag in EVERYWHERE.iter().filter(|flag| flag.key.is_some()) {
+        variables.extend(flag.env.zip(call.text(flag.name)?));
     }
     // The variable that REDIS_PROVIDER names beats REDIS_URL.
     if let (Some(url), provider) = (call.text("redis")?, client::url_variable()?)

@@ -32,8 +32,7 @@ pub(in crate::cli) struct Named {
 }
 
 pub(super) fn read(call: &Call) -> Result<Vec<Named>> {
-    let sections = call.config.get("runners").map(Node::members).transpose()?;
-    let sections = sections.unwrap_or_default().into_iter();
+    let sections = call.config.sections("runners")?.into_iter();
     sections.map(|section| read_one(call, section)).collect()
 }
 

@@ -14,12 +14,13 @@ use super::flags::Flag;
 use super::output::print;
 use super::setting::Setting;
 use crate::capabilities::batches::Batch;
+use crate::cli::output::remark;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::error::{Error, Result};
 use crate::job::{Options, Request};
 use crate::json::{Raw, Style};
-use report::{Outcome, Totals, remark};
+use report::{Outcome, Totals};
 
 const MAX_WARNINGS: usize = 100;
 

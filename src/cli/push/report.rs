@@ -1,23 +1,17 @@
 //! What `stdq push` says of the jobs that it pushed.
 
-use std::io::{self, Write};
-
-use crate::cli::output::print;
+use crate::cli::output::{print, remark};
 use crate::client::Pushed;
 use crate::error::Result;
 use crate::json::{Object, ToJson, to_text};
 use crate::log::{Count, printable};
 
-pub(super) fn remark(text: &dyn std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(text));
-}
-
 pub(super) fn one(pushed: &Pushed) -> Result<()> {
     if pushed.is_duplicate() {
-        remark(&"not pushed: it is a duplicate of this job");
+        remark("not pushed: it is a duplicate of this job");
     }
     if *pushed == Pushed::Stopped {
-        remark(&"not pushed: a middleware stopped it");
+        remark("not pushed: a middleware stopped it");
     }
     match pushed.jid() {
         Some(jid) => print(&format!("{}\n", printable(&jid))),

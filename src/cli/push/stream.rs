@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use super::file::Lines;
-use super::report::{Outcome, Totals, remark};
+use super::report::{Outcome, Totals};
 use super::{Converter, file};
+use crate::cli::output::remark;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::job::Request;
@@ -73,7 +74,7 @@ impl Stream<'_> {
 
     fn refuse(&self, number: usize, error: &Error) -> Result<()> {
         if !self.json {
-            remark(&format_args!("not pushed: {error}"));
+            remark(format_args!("not pushed: {error}"));
             return Ok(());
         }
         let outcome = Outcome::new(None, "refused").with("line", number);

@@ -2,17 +2,42 @@
 //! Both stand in the payload under Sidekiq's names, so that any worker obeys them.
 
 use super::Request;
-use crate::job::{Options, Payload};
-use crate::json::{Raw, Value};
+use crate::job::{Options, Payload, Retry};
+use crate::json::{Object, Raw, Value};
 
 pub(crate) const RETRY_OPTIONS: [&str; 4] = ["retry", "retry_for", "retry_queue", "dead"];
 /// Lists those that came from the class. With `stdq_` in front, it would cost a job the fast path.
 const CLASS_DEFAULTS: &str = "class_defaults";
 
+impl Options {
+    /// Those of the `RETRY_OPTIONS` that it sets, as a payload has them.
+    pub(crate) fn retry_fields(&self) -> Object {
+        let mut fields = Object::default();
+        match self.retry {
+            Some(Retry::Discard) => fields.insert("retry", false),
+            Some(Retry::Times(count)) => fields.insert("retry", count),
+            None => {}
+        }
+        if let Some(span) = self.retry_for {
+            fields.insert("retry_for", span.as_secs().max(1));
+        }
+        if let Some(queue) = self.retry_queue {
+            fields.insert("retry_queue", queue);
+        }
+        if !self.dead {
+            fields.insert("dead", false);
+        }
+        fields
+    }
+}
+
 impl Request {
-    pub(super) fn mark_class_defaults(&mut self) {
-        let is_set = |name: &&str| self.get(name).is_some();
-        let names = Vec::from_iter(RETRY_OPTIONS.into_iter().filter(is_set));
+    pub(super) fn set_class_defaults(&mut self, options: &Options) {
+        let mut names = Vec::new();
+        for (name, value) in options.retry_fields() {
+            self.fields.set(&name, value);
+            names.push(name);
+        }
         if !names.is_empty() {
             self.fields.insert(CLASS_DEFAULTS, names);
         }

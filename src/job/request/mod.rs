@@ -15,7 +15,7 @@ pub(crate) use encode::{Encoder, Entry, check_queue_name};
 pub(crate) use object::Span;
 
 use super::args::list_text;
-use super::{Args, Options, Retry, field};
+use super::{Args, Options, field};
 use crate::capabilities::order::Order;
 use crate::capabilities::unique::Unique;
 use crate::capabilities::{batches, expiry, results};
@@ -101,24 +101,10 @@ impl Request {
         if options.hides_args {
             self.fields.insert(field::HIDDEN, true);
         }
-        match options.retry {
-            Some(Retry::Discard) => self = self.no_retry(),
-            Some(Retry::Times(count)) => self = self.retries(count),
-            None => {}
-        }
-        if let Some(span) = options.retry_for {
-            self.fields.insert("retry_for", span.as_secs().max(1));
-        }
-        if let Some(queue) = options.retry_queue {
-            self.fields.insert("retry_queue", queue);
-        }
-        if !options.dead {
-            self.fields.insert("dead", false);
-        }
+        self.set_class_defaults(options);
         if !options.tags.is_empty() {
             self.fields.insert("tags", options.tags);
         }
-        self.mark_class_defaults();
         self
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::exchange::Event;
-use crate::util::threads::lock;
+use crate::util::threads::{lock, wait_for};
 
 /// It holds one event, so a process that answers faster than its job can listen has to wait.
 #[derive(Default)]
@@ -42,11 +42,8 @@ impl Inbox {
     }
 
     pub(super) fn receive(&self, timeout: Duration) -> Option<Event> {
-        let is_empty = |state: &mut State| state.event.is_none();
-        let waited = self
-            .changed
-            .wait_timeout_while(lock(&self.state), timeout, is_empty);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let has_one = |state: &State| state.event.is_some();
+        let mut state = wait_for(&self.changed, lock(&self.state), timeout, &has_one);
         self.wake_the_sender(&state);
         state.event.take()
     }

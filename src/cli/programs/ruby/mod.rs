@@ -9,9 +9,8 @@ use std::time::Duration;
 use super::runners::{self, Named, START_TIMEOUT};
 use crate::cli::call::Call;
 use crate::cli::flags::{Flag, Given};
-use crate::cli::jobs;
 use crate::cli::setting::Setting;
-use crate::cli::work::Purpose;
+use crate::cli::work::{LOG_LEVELS, Purpose};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::job::Format;
@@ -66,13 +65,6 @@ pub(in crate::cli) const FLAGS: &[Flag] = &[
 const NAME: &str = "ruby";
 /// It is long, since one call into a C extension can hold up every thread.
 const HANG_TIMEOUT: Duration = Duration::from_secs(600);
-const LOG_LEVELS: [(&str, LogLevel); 5] = [
-    ("debug", LogLevel::Debug),
-    ("info", LogLevel::Info),
-    ("warn", LogLevel::Warn),
-    ("error", LogLevel::Error),
-    ("off", LogLevel::Off),
-];
 
 /// Sidekiq's `-C` names its YAML, which is for Ruby to read.
 pub(in crate::cli) fn set_yaml_apart(mut given: Given) -> Given {
@@ -323,7 +315,9 @@ pub(in crate::cli) fn is_wanted_beside(call: &Call, has_built_in_jobs: bool) -> 
         || !call.all("job")?.is_empty()
         || call.text("web")?.is_some()
         || call.config.get("cron").is_some()
-        || !jobs::sections(call.config)?
+        || !call
+            .config
+            .sections("jobs")?
             .into_iter()
             .all(options::is_left_to_ruby);
     let signs = ["config/application.rb", "config/sidekiq.yml"];

@@ -6,7 +6,6 @@ use crate::cli::config::Node;
 use crate::cli::jobs;
 use crate::error::Result;
 use crate::handler::ANY_CLASS;
-use crate::job::{Options, Retry};
 use crate::json::{Object, Value};
 use crate::ruby::AppSettings;
 
@@ -43,7 +42,7 @@ pub(super) fn is_left_to_ruby(job: Node) -> bool {
 
 /// The classes that the config file names, and that the app must therefore have.
 pub(super) fn classes_for_ruby(call: &Call) -> Result<Vec<&'static str>> {
-    let sections = jobs::sections(call.config)?;
+    let sections = call.config.sections("jobs")?;
     let is_any = |job: &&Node| job.name() == ANY_CLASS;
     let rest_is_rubys = sections
         .iter()
@@ -72,7 +71,7 @@ pub(super) fn lock_fault(call: &Call, app: &AppSettings) -> Result<Option<String
     let Some(gem) = &app.lock_reaper else {
         return Ok(None);
     };
-    let sections = jobs::sections(call.config)?;
+    let sections = call.config.sections("jobs")?;
     let mut classes = sections.iter().chain(&call.app.classes);
     let can_wait = |job: &&Node| {
         let is_ordered = job
@@ -92,29 +91,8 @@ pub(super) fn lock_fault(call: &Call, app: &AppSettings) -> Result<Option<String
 /// Each named class's options for retries, as a payload's fields. It is `null` for a class with none.
 pub(super) fn for_retries(call: &Call) -> Result<Value> {
     let mut classes = Object::default();
-    for job in jobs::sections(call.config)? {
-        let Options {
-            retry,
-            retry_for,
-            retry_queue,
-            dead,
-            ..
-        } = call.own_options(job.name())?;
-        let mut fields = Object::default();
-        match retry {
-            Some(Retry::Discard) => fields.insert("retry", false),
-            Some(Retry::Times(count)) => fields.insert("retry", count),
-            None => {}
-        }
-        if let Some(span) = retry_for {
-            fields.insert("retry_for", span.as_secs());
-        }
-        if let Some(queue) = retry_queue {
-            fields.insert("retry_queue", queue);
-        }
-        if !dead {
-            fields.insert("dead", false);
-        }
+    for job in call.config.sections("jobs")? {
+        let fields = call.own_options(job.name())?.retry_fields();
         let has_any = fields.iter().len() > 0;
         classes.insert(job.name(), has_any.then_some(Value::Object(fields)));
     }
