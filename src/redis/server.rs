@@ -181,22 +181,16 @@ impl Greeting {
 
     /// Whether stdq can use the server at this address.
     pub(super) fn check(&self, address: &Address) -> Result<()> {
-        self.check_fitness()
-            .map_err(|error| error.within(&format_args!("Redis at {address}")))
-    }
-
-    fn check_fitness(&self) -> Result<()> {
-        if self.version.is_some_and(|major| major < 7) {
-            return Err(Error::refused(TOO_OLD));
-        }
-        if self.mode == "sentinel" {
-            let cure = "it is a sentinel; use redis+sentinel://HOST:PORT/PRIMARY";
-            return Err(Error::refused(cure));
-        }
-        // A Cluster's replica will name the primary.
-        if self.role == "replica" && !self.is_cluster() {
-            return Err(unavailable("it is a replica, not the primary"));
-        }
-        Ok(())
+        let problem = if self.version.is_some_and(|major| major < 7) {
+            Error::refused(TOO_OLD)
+        } else if self.mode == "sentinel" {
+            Error::refused("it is a sentinel; use redis+sentinel://HOST:PORT/PRIMARY")
+        } else if self.role == "replica" && !self.is_cluster() {
+            // A Cluster's replica would name the primary.
+            unavailable("it is a replica, not the primary")
+        } else {
+            return Ok(());
+        };
+        Err(problem.within(&format_args!("Redis at {address}")))
     }
 }

@@ -6,7 +6,7 @@ use super::Store;
 use crate::clock::parse_span;
 use crate::error::Result;
 use crate::job::Format;
-use crate::redis::{Command, Reply};
+use crate::redis::{Command, Word};
 use crate::sys;
 
 /// The queue that gets the load. The names of the benchmark's other queues start with it.
@@ -56,25 +56,27 @@ impl Bench<'_> {
             Format::Sidekiq => 0,
             Format::Resque => -1,
         };
-        let [_, _, _, results] = self.pipeline([
+        let commands = [
             Command::new(&[&"MULTI"]),
             Command::new(&[&"LLEN", &queue]),
             Command::new(&[&"LTRIM", &queue, &last, &last]),
             Command::new(&[&"EXEC"]),
-        ])?;
-        let [length] = results.into_parts();
+        ];
+        let mut replies = self.0.with(|connection| connection.pipeline(&commands))?;
+        let [length] = replies.pop().unwrap_or_default().checked()?.into_parts();
         Ok((length.integer() as u64).saturating_sub(1))
     }
 
     pub(crate) fn gauges(&self) -> Result<Gauges> {
         let keys = &self.0.keys;
-        let [info, queued, failed, retrying, dead] = self.pipeline([
-            Command::new(&[&"INFO", &"clients", &"cpu", &"commandstats"]),
-            Command::new(&[&"LLEN", &keys.queue(QUEUE)]),
-            Command::new(&[&"LLEN", &keys.failed()]),
-            Command::new(&[&"ZCARD", &keys.retry()]),
-            Command::new(&[&"ZCARD", &keys.dead()]),
-        ])?;
+        let mut reads = self.0.reads();
+        reads.add(&[&"INFO", &"clients", &"cpu", &"commandstats"]);
+        reads.add(&[&"LLEN", &keys.queue(QUEUE)]);
+        reads.add(&[&"LLEN", &keys.failed()]);
+        reads.add(&[&"ZCARD", &keys.retry()]);
+        reads.add(&[&"ZCARD", &keys.dead()]);
+        let mut replies = reads.send()?;
+        let info = replies.next();
         let figure = |label| {
             let mut fields = info.text().split(['\r', '\n', ',']);
             fields.find_map(|field| field.strip_prefix(label))
@@ -82,8 +84,8 @@ impl Bench<'_> {
         let count = |label| figure(label).and_then(|text| text.parse().ok());
         let span = |label| figure(label).and_then(parse_span).unwrap_or_default();
         Ok(Gauges {
-            queued: queued.integer() as u64,
-            failed: (failed.integer() + retrying.integer() + dead.integer()) as u64,
+            queued: replies.count(),
+            failed: replies.count() + replies.count() + replies.count(),
             connections: count("connected_clients:").unwrap_or(0),
             script_calls: count("cmdstat_evalsha:calls=").unwrap_or(0),
             cpu: span("used_cpu_user:") + span("used_cpu_sys:"),
@@ -101,11 +103,9 @@ impl Bench<'_> {
         });
         ours.retain(|key| *key != keys.queue(SHELF));
         for some in ours.chunks(1000) {
-            let mut delete = Command::new(&[&"DEL"]);
-            for key in some {
-                delete.extend(&[key]);
-            }
-            self.pipeline([delete])?;
+            let keys = some.iter().map(|key| key as &dyn Word);
+            self.0
+                .call(&Vec::from_iter([&"DEL" as _].into_iter().chain(keys)))?;
         }
         for queue in queues {
             self.0.call(&[&"SREM", &keys.queues(), queue])?;
@@ -119,12 +119,6 @@ impl Bench<'_> {
 
     pub(crate) fn clear_shelf(&self) -> Result<()> {
         self.0.call(&[&"DEL", &self.0.keys.queue(SHELF)]).map(drop)
-    }
-
-    fn pipeline<const N: usize>(&self, commands: [Command; N]) -> Result<[Reply; N]> {
-        let replies = self.0.with(|connection| connection.pipeline(&commands))?;
-        let checked: Result<_> = replies.into_iter().map(Reply::checked).collect();
-        Ok(Reply::Array(checked?).into_parts())
     }
 }
 

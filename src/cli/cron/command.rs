@@ -1,7 +1,7 @@
 //! `stdq cron`
 
 use super::list::{self, list};
-use super::{ScheduleOptions, declared};
+use super::{declared, with_options};
 use crate::cli::call::Call;
 use crate::cli::flags::Flag;
 use crate::cli::hint::nearest;
@@ -117,8 +117,9 @@ impl Schedules {
         args: &str,
     ) -> Result<()> {
         self.refuse_declared(name)?;
-        let options = ScheduleOptions::read(&|key| call.read(&key.replace('_', "-"), Ok))?;
-        let schedule = options.schedule(name, expression, push::request(call, class, args)?)?;
+        let options = |key: &str| call.read(&key.replace('_', "-"), Ok);
+        let request = push::request(call, class, args)?;
+        let schedule = with_options(name, expression, request, &options, &|error| error)?;
         let done = match self.client.save_schedule(&schedule, None)? {
             Saved::Added => "added",
             Saved::Replaced => "replaced",

@@ -14,7 +14,7 @@ use super::config::Node;
 use super::setting::Setting;
 use crate::clock::parse_span;
 use crate::cron::{ConfiguredTicker, Schedule};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::handler::Handlers;
 use crate::job::Request;
 use crate::json::Raw;
@@ -87,54 +87,41 @@ fn schedule(call: &Call, node: Node) -> Result<Schedule> {
     };
     let request = Request::from_parts(class.into(), args.to_value().to_string());
     let request = request.defaults(&call.options(class)?);
-    let options = ScheduleOptions::read(&|key| node.read(key, Ok))?;
-    let schedule = options.schedule(node.name(), expression, request);
-    schedule.map_err(|error| error.within(&node))
+    let options = |key: &str| node.read(key, Ok);
+    with_options(node.name(), expression, request, &options, &|error| {
+        error.within(&node)
+    })
 }
 
-/// What the config file's keys and the flags of `cron add` have in common.
-struct ScheduleOptions {
-    queue: Option<&'static str>,
-    active_job: bool,
-    zone: Option<&'static str>,
-    description: &'static str,
-    catch_up: Option<Duration>,
-    longest_skip: Option<Duration>,
-}
-
-impl ScheduleOptions {
-    fn read(get: &dyn Fn(&str) -> Result<Option<Setting>>) -> Result<Self> {
-        let text = |key| get(key).map(|setting| setting.map(|it| it.text));
-        let longest_skip = get("skip_while_running")?.map(longest_skip);
-        Ok(Self {
-            queue: text("queue")?,
-            active_job: get("active_job")?.map_or(Ok(false), Setting::switch)?,
-            zone: text("zone")?,
-            description: text("description")?.unwrap_or_default(),
-            catch_up: get("catch_up")?.map(Setting::span).transpose()?,
-            longest_skip: longest_skip.transpose()?.flatten(),
-        })
+/// `get` gives what the config file's keys and the flags of `cron add` have in common. A setting's
+/// error names its place already, and any other goes through `placed`.
+fn with_options(
+    name: &str,
+    expression: &str,
+    mut request: Request,
+    get: &dyn Fn(&str) -> Result<Option<Setting>>,
+    placed: &dyn Fn(Error) -> Error,
+) -> Result<Schedule> {
+    if let Some(queue) = get("queue")? {
+        request = request.queue(queue.text);
     }
-
-    fn schedule(self, name: &str, expression: &str, mut request: Request) -> Result<Schedule> {
-        if let Some(queue) = self.queue {
-            request = request.queue(queue);
-        }
-        if self.active_job {
-            request = request.active_job();
-        }
-        let mut schedule = Schedule::new(name, expression, request)?.description(self.description);
-        if let Some(zone) = self.zone {
-            schedule = schedule.zone(zone)?;
-        }
-        if let Some(window) = self.catch_up {
-            schedule = schedule.catch_up(window);
-        }
-        if let Some(span) = self.longest_skip {
-            schedule = schedule.skip_while_running(span);
-        }
-        Ok(schedule)
+    if get("active_job")?.map_or(Ok(false), Setting::switch)? {
+        request = request.active_job();
     }
+    let mut schedule = Schedule::new(name, expression, request).map_err(placed)?;
+    if let Some(description) = get("description")? {
+        schedule = schedule.description(description.text);
+    }
+    if let Some(zone) = get("zone")? {
+        schedule = schedule.zone(zone.text).map_err(placed)?;
+    }
+    if let Some(window) = get("catch_up")? {
+        schedule = schedule.catch_up(window.span()?);
+    }
+    if let Some(span) = get("skip_while_running")?.map_or(Ok(None), longest_skip)? {
+        schedule = schedule.skip_while_running(span);
+    }
+    Ok(schedule)
 }
 
 fn longest_skip(skip: Setting) -> Result<Option<Duration>> {

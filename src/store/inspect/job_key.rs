@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::bounded::Item;
 use super::scan::ScanOptions;
-use super::{Flow, Place, Record, sorted};
+use super::{Flow, Place, Record};
 use crate::capabilities::limits::lines::{Line, rank_as_time};
 use crate::capabilities::order::inspect::Behind;
 use crate::clock::Moment;
@@ -155,22 +155,14 @@ impl Store {
                 filled.map(|it| order(&it.key)).collect()
             }
             Place::Order(key) => vec![order(key)],
-            Place::Held => self
-                .holders()?
-                .into_iter()
-                .map(|worker| {
+            Place::Held => {
+                let held = |worker: String| {
                     JobKey::new(place, KeyType::Hash, keys.held(&worker)).owned_by(worker)
-                })
-                .collect(),
+                };
+                self.leases()?.into_keys().map(held).collect()
+            }
             Place::Anywhere | Place::Running => Vec::new(),
         })
-    }
-
-    /// The workers that have a lease, whether or not it has lapsed, by name.
-    pub(super) fn holders(&self) -> Result<Vec<String>> {
-        let leases = self.keys.leases();
-        let workers = self.reads().one(&[&"ZRANGE", &leases, &0, &-1])?;
-        Ok(sorted(workers.into_texts()))
     }
 
     /// In the order that jobs travel, so that a job that moves on meanwhile is still met. Those behind

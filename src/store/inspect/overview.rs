@@ -81,7 +81,7 @@ impl Store {
         let queues = self.queues_with(&lines)?;
         let orders = self.orders()?;
         let now = self.clock.now();
-        let count = |place| self.count_stored(&place).map(|count| count as u64);
+        let count = |place| self.count(&place).map(|count| count as u64);
         let has_retry_set = self.keys.peer().has_retry_set();
         let mut reads = self.reads();
         reads.add(&[&"GET", &self.keys.stat("processed")]);

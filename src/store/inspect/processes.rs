@@ -1,6 +1,6 @@
 //! Workers, as their heartbeats describe them: stdq's, Sidekiq's and Resque's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -145,11 +145,7 @@ impl Store {
         let alive = processes.iter().filter(|process| !process.silent);
         let alive: HashSet<_> = alive.map(|process| process.id.as_str()).collect();
         let mut reads = self.reads();
-        for worker in self
-            .holders()?
-            .iter()
-            .filter(|id| !alive.contains(id.as_str()))
-        {
+        for worker in self.leases()?.keys().filter(|id| !alive.contains(&id[..])) {
             reads.add(&[&"HLEN", &self.keys.held(worker)]);
         }
         Ok(reads.send()?.sum())
@@ -159,8 +155,8 @@ impl Store {
         self.moves().signal(worker, order).apply().map(drop)
     }
 
-    /// When each worker's lease ends.
-    fn leases(&self) -> Result<HashMap<String, Moment>> {
+    /// When each worker's lease ends, or has ended.
+    pub(super) fn leases(&self) -> Result<BTreeMap<String, Moment>> {
         let key = self.keys.leases();
         let leases = self
             .reads()

@@ -79,15 +79,10 @@ impl Store {
     }
 
     /// How many jobs a place has, without reading them.
-    #[cfg(feature = "web")]
     pub(crate) fn count(&self, place: &Place) -> Result<usize> {
         if *place == Place::Running {
             return Ok(self.running()?.len());
         }
-        self.count_stored(place)
-    }
-
-    pub(super) fn count_stored(&self, place: &Place) -> Result<usize> {
         let mut reads = self.reads();
         let mut total = 0;
         let mut add = |key: &JobKey| {
