@@ -155,10 +155,7 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self::from_micros(
-            self.0
-                .saturating_add(span.as_micros().try_into().unwrap_or(i64::MAX)),
-        )
+        Self::from_micros(self.0.saturating_add(micros(span)))
     }
 }
 
@@ -177,9 +174,13 @@ impl fmt::Display for Moment {
     }
 }
 
+fn micros(span: Duration) -> i64 {
+    span.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
 /// A span as Redis takes it for an expiry: more than nothing, and at most about 30 years.
 pub(crate) fn milliseconds(span: Duration) -> u64 {
-    span.as_millis().clamp(1, 1_000_000_000_000) as u64
+    (micros(span) as u64 / 1000).clamp(1, 1_000_000_000_000)
 }
 
 /// A day in the Gregorian calendar. It displays as `2026-01-31`.

@@ -83,27 +83,36 @@ impl Watch {
             exists.extend(&[&set]);
         }
         let signals = keys.signals(identity);
+        let queues = list_queues.then(|| keys.queues());
+        let switch = keys.peer().pause_all_key(keys);
+        let paused = keys.paused();
         let reads = [
-            ("LLEN", Some(signals.clone())),
-            ("SMEMBERS", Some(keys.paused())),
-            ("SMEMBERS", list_queues.then(|| keys.queues())),
-            ("GET", keys.peer().pause_all_key(keys)),
+            ("LLEN", Some(&signals)),
+            ("SMEMBERS", Some(&paused)),
+            ("SMEMBERS", queues.as_ref()),
+            ("GET", switch.as_ref()),
         ];
         let mut commands = vec![exists];
-        for (command, key) in &reads {
-            commands.extend(key.as_ref().map(|key| Command::new(&[command, key])));
+        for (command, key) in reads {
+            commands.extend(key.map(|key| Command::new(&[&command, key])));
         }
-
         #[cfg(feature = "cron")]
         commands.push(Command::new(&[&"EXISTS", &keys.own("cron:next", "")]));
 
         let _permit = store.token()?;
         let mut replies = self.connection.pipeline(&commands)?.into_iter().skip(1);
-        let [waiting, paused, all_queues, all_paused] = reads.map(|(_, key)| match key {
-            Some(key) => self.accept_or_complain(store, replies.next().unwrap_or_default(), &key),
+        let mut next = |key: Option<&String>| match key {
+            Some(key) => self.accept_or_complain(store, replies.next().unwrap_or_default(), key),
             None => Ok(Reply::Nil),
-        });
-        let signals = match waiting?.integer() {
+        };
+        let waiting = next(Some(&signals))?.integer();
+        let paused = next(Some(&paused))?.into_texts();
+        let all_queues = next(queues.as_ref())?.into_texts();
+        let all_paused = next(switch.as_ref())?
+            .text()
+            .trim()
+            .eq_ignore_ascii_case("true");
+        let signals = match waiting {
             0 => Vec::new(),
             count => self
                 .connection
@@ -111,9 +120,9 @@ impl Watch {
                 .into_texts(),
         };
         Ok(Survey {
-            all_queues: all_queues?.into_texts(),
-            paused: paused?.into_texts(),
-            all_paused: all_paused?.text().trim().eq_ignore_ascii_case("true"),
+            all_queues,
+            paused,
+            all_paused,
             signals,
             #[cfg(feature = "cron")]
             has_added_schedules: replies.next().is_some_and(|found| found.integer() > 0),
