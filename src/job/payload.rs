@@ -66,8 +66,8 @@ pub(crate) mod field {
     }
 }
 
-/// The exact text of a JSON object that has a class.
-#[derive(Clone, Debug)]
+/// The exact text of a JSON object that has a class. The default only stands in for one that was taken.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Payload {
     text: String,
     class: Piece,
@@ -340,6 +340,12 @@ pub(crate) fn as_list(args: Raw<'_>) -> Cow<'_, str> {
         "null" => "[]".into(),
         text if args.is_array() => text.into(),
         text => format!("[{text}]").into(),
+    }
+}
+
+impl Default for Piece {
+    fn default() -> Self {
+        Self::InPlace(0..0)
     }
 }
 

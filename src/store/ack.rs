@@ -43,7 +43,7 @@ impl Ack {
     }
 
     /// Whether the job only has to be forgotten.
-    fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(&self) -> bool {
         self.job.is_none()
             && matches!(
                 self.disposition,
@@ -122,6 +122,7 @@ impl Moves<'_> {
     pub(super) fn ack(
         &mut self,
         holder: &Holder,
+        done: &[HeldId],
         acks: &[Ack],
         is_recorded: &dyn Fn(&Ack) -> bool,
     ) -> Recording {
@@ -129,8 +130,8 @@ impl Moves<'_> {
         let is_other = |ack: &Ack| !ack.is_plain() && is_recorded(ack);
         let indexes = Vec::from_iter((0..acks.len()).filter(|&index| is_other(&acks[index])));
         let others = Vec::from_iter((1..).zip(indexes.iter().map(|&index| &acks[index])));
-        let ids = pack_ids(&mut others.iter().map(|(_, ack)| &ack.id));
         if !others.is_empty() {
+            let ids = pack_ids(&mut others.iter().map(|(_, ack)| &ack.id));
             self.find_held(held, &ids).place_all(held, &others).end();
             let jobs = others
                 .iter()
@@ -143,8 +144,11 @@ impl Moves<'_> {
             }
         }
         let plain = acks.iter().filter(|ack| ack.is_plain());
-        self.hash_delete(held, &Vec::from_iter(plain.map(|ack| &ack.id)))
-            .bulk_step(&JOBS, &[&"drop_held", held], &ids);
+        self.hash_delete(held, done)
+            .hash_delete(held, &Vec::from_iter(plain.map(|ack| &ack.id)));
+        if !others.is_empty() {
+            self.step(&[&"drop_held", held]);
+        }
         Recording {
             indexes,
             left_over: self.answer(|reply| reply),

@@ -14,6 +14,8 @@ use crate::redis::{Connection, Reply};
 
 pub(crate) struct SyncRequest<'a> {
     pub epoch: u64,
+    /// Jobs that only have to be forgotten.
+    pub done: &'a [HeldId],
     pub acks: &'a [Ack],
     /// Jobs that have started since the last sync, and whose start Redis is to hear of.
     pub started: &'a [Started<'a>],
@@ -95,7 +97,7 @@ impl Store {
         is_recorded: &dyn Fn(&Ack) -> bool,
     ) -> Result<SyncReply> {
         moves.pause_limits(request.acks);
-        let recording = moves.ack(holder, request.acks, is_recorded);
+        let recording = moves.ack(holder, request.done, request.acks, is_recorded);
         moves.record_starts(&holder.held, request.started).end();
         let evicted = moves.open_sync(holder, request);
         let claiming = moves.claim(&request.slots_to_claim());

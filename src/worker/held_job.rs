@@ -1,7 +1,8 @@
 //! A job that this worker holds.
 
-use std::sync::Mutex;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::capabilities::limits::Slots;
@@ -34,6 +35,46 @@ pub(super) struct HeldJob {
     pub heeds_deadline: AtomicBool,
     has_saved_cursor: AtomicBool,
     progress: Mutex<Option<Progress>>,
+}
+
+/// A job that no processor has been given, and that can therefore still be changed. It stays in one
+/// allocation up to its ack, and a later job then gets that.
+pub(super) struct Unstarted(Arc<HeldJob>);
+
+impl Unstarted {
+    pub(super) fn new(job: HeldJob, spare: Option<Self>) -> Self {
+        let Some(mut spare) = spare else {
+            return Self(Arc::new(job));
+        };
+        *spare = job;
+        spare
+    }
+
+    pub(super) fn start(self) -> Arc<HeldJob> {
+        self.0
+    }
+
+    /// Takes back a job that has run, unless another thread is still looking at it.
+    pub(super) fn reclaim(mut job: Arc<HeldJob>) -> Result<Self, Arc<HeldJob>> {
+        match Arc::get_mut(&mut job) {
+            Some(_) => Ok(Self(job)),
+            None => Err(job),
+        }
+    }
+}
+
+impl Deref for Unstarted {
+    type Target = HeldJob;
+
+    fn deref(&self) -> &HeldJob {
+        &self.0
+    }
+}
+
+impl DerefMut for Unstarted {
+    fn deref_mut(&mut self) -> &mut HeldJob {
+        Arc::get_mut(&mut self.0).expect("a job is shared only once it has started")
+    }
 }
 
 impl HeldJob {
@@ -147,16 +188,17 @@ impl HeldJob {
 
 #[cfg(test)]
 impl HeldJob {
-    pub(super) fn plain(number: u64, start_by: Instant) -> Self {
+    pub(super) fn plain(number: u64, start_by: Instant) -> Unstarted {
         let text = format!(r#"{{"class":"A","jid":"j{number}"}}"#);
         let id = HeldId {
             number,
             queue: "default".into(),
         };
-        Self::new(id, Payload::parse(text.into()).unwrap(), start_by)
+        let job = Self::new(id, Payload::parse(text.into()).unwrap(), start_by);
+        Unstarted::new(job, None)
     }
 
-    pub(super) fn limited(number: u64, start_by: Instant) -> Self {
+    pub(super) fn limited(number: u64, start_by: Instant) -> Unstarted {
         let mut job = Self::plain(number, start_by);
         job.claim = Some(Box::new(JobClaim {
             id: job.id.clone(),

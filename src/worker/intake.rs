@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use super::held_job::HeldJob;
+use super::held_job::{HeldJob, Unstarted};
 use super::room::PUT_OFF_FOR;
 use super::run::Run;
 use super::state::Arrival;
@@ -20,12 +20,13 @@ const AFTER_A_FAILED_CLAIM: Duration = Duration::from_secs(5);
 const UNTIL_AN_UPGRADE: Duration = Duration::from_secs(60);
 
 /// What the jobs of one fetch share.
-pub(super) struct Intake {
+pub(super) struct Intake<'a> {
     pub start_by: Instant,
     /// The classes whose jobs wait for room in Redis.
     pub put_off: Vec<String>,
     /// The queues to which a job returns for admission. Those behind it must not overtake it.
     pub returning: Vec<Arc<str>>,
+    pub spare_jobs: &'a mut Vec<Unstarted>,
 }
 
 impl Shared {
@@ -33,7 +34,7 @@ impl Shared {
     pub(super) fn take_in(&self, fetched: Fetched, intake: &mut Intake) -> Arrival {
         let payload = match self.read(&fetched.id, fetched.payload) {
             Ok(payload) => payload,
-            Err(disposition) => return Arrival::Acked(Ack::unread(fetched.id, disposition)),
+            Err(disposition) => return Arrival::acked(Ack::unread(fetched.id, disposition)),
         };
         let mut job = HeldJob::new(fetched.id, payload, intake.start_by);
         job.handler = self.registry.position(job.payload.class());
@@ -41,7 +42,7 @@ impl Shared {
         let options = self.options(&job);
         job.slots = self.shapes.slots_for(shape, &job.id.queue, &job.payload);
         if let Some(disposition) = self.turn_away(&job, options, intake) {
-            return Arrival::Acked(job.ack_unstarted(disposition));
+            return Arrival::acked(job.ack_unstarted(disposition));
         }
         self.advise_on(&job.payload, options);
         job.seat_need = job
@@ -55,15 +56,16 @@ impl Shared {
             .is_some_and(|line| !shape.waits_in(&line, &job.slots))
         {
             // It was handed the slots of limits that are not its own here, so it claims anew.
-            return Arrival::Acked(job.ack_unstarted(Disposition::Requeue));
+            return Arrival::acked(job.ack_unstarted(Disposition::Requeue));
         }
         let needs_slots = !has_slots && !shape.is_unlimited();
         job.claim = self.claim_for(&job, needs_slots.then(|| shape.name.clone()));
         if job.claim.is_some()
             && let Some(expired) = Run::new(self, &job).ack_if_expired()
         {
-            return Arrival::Acked(expired);
+            return Arrival::acked(expired);
         }
+        let job = Unstarted::new(job, intake.spare_jobs.pop());
         if has_slots || job.slots.any_of_queue() {
             Arrival::Granted(job)
         } else {
@@ -73,7 +75,7 @@ impl Shared {
 
     /// `None` if the job now waits in Redis.
     #[inline(never)]
-    pub(super) fn after_claim(&self, mut job: HeldJob, result: ClaimResult) -> Option<Arrival> {
+    pub(super) fn after_claim(&self, mut job: Unstarted, result: ClaimResult) -> Option<Arrival> {
         match result {
             ClaimResult::Granted => {
                 job.claim = None;
@@ -82,7 +84,7 @@ impl Shared {
             ClaimResult::Full | ClaimResult::Waiting | ClaimResult::Gone => None,
             ClaimResult::Failed => {
                 let later = self.put_off(&job, AFTER_A_FAILED_CLAIM);
-                Some(Arrival::Acked(job.ack_unstarted(later)))
+                Some(Arrival::acked(job.ack_unstarted(later)))
             }
         }
     }

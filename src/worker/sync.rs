@@ -136,6 +136,7 @@ impl Shared {
         let (round, screens) = (self.admitter.round(), self.admitter.screens());
         let request = SyncRequest {
             epoch: plan.epoch,
+            done: &plan.buffers.done,
             acks: &plan.buffers.acks,
             started: &started,
             claims: &claims,
@@ -166,6 +167,7 @@ impl Shared {
             start_by: lease_ends,
             put_off: self.room.classes_to_put_off(),
             returning: Vec::new(),
+            spare_jobs: &mut plan.buffers.jobs,
         };
         for job in reply.fetched.take_jobs(&request) {
             arrivals.push(self.take_in(job, &mut intake));
@@ -208,6 +210,7 @@ impl Shared {
         unrecorded: &[(usize, Unrecorded)],
     ) -> Vec<Ack> {
         let mut waiting_for_room = Vec::new();
+        buffers.done.clear();
         if unrecorded.is_empty() {
             buffers.clear_acks();
             return waiting_for_room;

@@ -11,7 +11,7 @@ end
 local added_at_the_front = {}
 
 local function add_to_queue(queue, payloads)
-  local back, front = {}, {}
+  local back, front = list_for(#payloads), {}
   for i = 1, #payloads do
     if is_for_the_front(payloads[i]) then table.insert(front, 1, payloads[i]) else back[i - #front] = payloads[i] end
   end
@@ -30,7 +30,7 @@ end
 -- Enqueues jobs that a script has released. Each payload lacks its "enqueued_at" and its closing brace.
 -- If the queue is not a list they go to the schedule, and the scheduler deals with them.
 local function enqueue(queue, open_payloads)
-  local ending, stamped = enqueued_now() .. '}', {}
+  local ending, stamped = enqueued_now() .. '}', list_for(#open_payloads)
   for i = 1, #open_payloads do stamped[i] = open_payloads[i] .. ending end
   if tolerate(add_to_queue, queue, stamped) then return end
   for _, payload in ipairs(open_payloads) do call('ZADD', SCHEDULE, now_text(), payload .. '}') end
@@ -39,8 +39,10 @@ end
 -- The values of up to 1,000 keys. An ACL that was written for version 0.2 allows no MGET or MSET.
 local function get_all(keys, is_tolerant)
   if keys[1] and is_allowed('MGET', keys[1]) then
-    local values, found = call('MGET', unpack(keys)), 0
-    for i = 1, #keys do found = found + (values[i] and 1 or 0) end
+    local values, found = call('MGET', unpack(keys)), #keys
+    for i = 1, #keys do
+      if not values[i] then found = found - 1 end
+    end
     -- MGET says nothing of a key of the wrong type.
     if found == #keys or found == call('EXISTS', unpack(keys)) then return values end
   end
@@ -59,7 +61,7 @@ end
 
 -- Of rows that have `width` words after their numbers, the word in this column.
 local function column(rows, width, index)
-  local words, count = {}, 0
+  local words, count = list_for(#rows / (width + 1)), 0
   for at = 1 + index, #rows, width + 1 do words[count + 1], count = rows[at], count + 1 end
   return words
 end
@@ -83,7 +85,7 @@ end
 
 --   rows   the queue, when the job is due or '', its jid, and its payload
 function steps.begin_adding(rows)
-  added, once_placed = {}, {}
+  added, once_placed = list_for(#rows / 5), {}
   for at = 1, #rows, 5 do
     added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = rows[at + 4], is_placed = false}
   end

@@ -1,5 +1,4 @@
 -- The fetch, which is a sync's last work.
-local NO_SCREENS = {}
 local DIGITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 
 local function is_paused(queue)
@@ -67,6 +66,7 @@ local function has_queued_job(queue, list, from_left, most)
   local count = math.max(1, math.min(most, chunk_size(skip)))
   local last = skip + count - 1
   queue.chunk = redis.pcall('LRANGE', list, from_left and skip or -1 - last, from_left and last or -1 - skip)
+  if skip == 0 and queue.chunk[2] then queue.fields = list_for(2 * most) end
   queue.next, queue.has_no_more = from_left and 1 or #queue.chunk, #queue.chunk < count
   return queue.chunk[1] ~= nil
 end
@@ -80,30 +80,45 @@ local function id_endings(queue)
   return queue.endings
 end
 
+-- Of the payloads from index `first` down to `last`, the first that may need admission.
+local function first_picked(chunk, first, last, screens)
+  for i = first, last, -1 do
+    -- The first test only spares most jobs a call.
+    if (screens or find(chunk[i], 'q\"', 1, true)) and may_need_admission(chunk[i], screens or NOTHING) then return i end
+  end
+end
+
 -- Takes up to `most` of the jobs that were read, and returns how many.
 local function take_queued(queue, from_left, number, most, taken)
   local chunk, at, step = queue.chunk, queue.next, from_left and 1 or -1
+  local last = from_left and math.min(at + most - 1, #chunk) or math.max(at - most + 1, 1)
   -- Only Sidekiq's jobs, which run from the right, are admitted.
-  local screens = not from_left and (queue.screens or NO_SCREENS)
-  local fields, endings, bytes, has_screens = queue.fields, id_endings(queue), bytes_moved, queue.screens
-  local size, count, first, tens = #fields, #taken + 1, number, nil
+  if not from_left then
+    local picked = first_picked(chunk, at, last, queue.screens)
+    if picked then worker.to_admit, last = queue.index, picked + 1 end
+  end
+  local fields, endings, bytes, count = queue.fields, id_endings(queue), bytes_moved, #taken + 1
+  local size, first = #fields, count
+  -- Printing a number is slow, so only every tenth is printed.
+  local tens, digit = number < 10 and '' or string.format('%d', number / 10), number % 10 + 1
   taken[count] = queue.index
-  repeat
-    local payload = chunk[at]
-    -- The first test only spares most jobs a call.
-    if screens and (has_screens or find(payload, 'q\"', 1, true)) and may_need_admission(payload, screens) then
-      worker.to_admit = queue.index
+  for i = at, last, step do
+    local payload = chunk[i]
+    if digit > 10 then tens, digit = string.format('%d', (number + count - first) / 10), 1 end
+    size = size + 2
+    count = count + 1
+    fields[size - 1] = tens .. endings[digit]
+    fields[size] = payload
+    taken[count] = payload
+    digit = digit + 1
+    bytes = bytes + #payload
+    if bytes >= MAX_BYTES then
+      if #payload > MAX_PAYLOAD then taken[count] = '' end
       break
     end
-    -- Printing a number is slow, so only every tenth is printed.
-    local digit = number % 10
-    if digit == 0 or not tens then tens = number < 10 and '' or string.format('%d', number / 10) end
-    fields[size + 1], fields[size + 2] = tens .. endings[digit + 1], payload
-    taken[count + 1] = #payload <= MAX_PAYLOAD and payload or ''
-    at, size, count, number, bytes = at + step, size + 2, count + 1, number + 1, bytes + #payload
-  until not chunk[at] or number - first == most or bytes >= MAX_BYTES
-  queue.next, bytes_moved = at, bytes
-  return number - first
+  end
+  queue.next, bytes_moved = at + step * (count - first), bytes
+  return count - first
 end
 
 -- Moves jobs into the held hash, under the ids "<number>:<queue>". It picks a queue by order or
@@ -123,7 +138,7 @@ function steps.fetch(number, draws, wanted, front, prefix)
   local open, total_weight = {}, 0
   for i, queue in ipairs(worker.in_order) do open[i], total_weight = queue, total_weight + queue.weight end
 
-  local taken, empty, broken, point = {}, {}, {}, nth_point(draws)
+  local taken, empty, broken, point = list_for(wanted + 8), {}, {}, nth_point(draws)
   while open[1] and has_bytes_left() and not worker.to_admit do
     local position, rest, most = 1, 0, math.huge
     if total_weight > 0 and open[2] then
@@ -155,7 +170,7 @@ function steps.fetch(number, draws, wanted, front, prefix)
   for _, queue in ipairs(worker.in_order) do
     local count = #queue.fields / 2
     if count > 0 then
-      call('HSET', worker.held, unpack(queue.fields))
+      call_over('HSET', worker.held, queue.fields)
       call('LTRIM', prefix .. queue.name, from_left and count or 0, from_left and -1 or -1 - count)
       count_departures(queue.name, count)
     end

@@ -1,6 +1,6 @@
 -- Steps that take many jobs at once, and name each by its number from 1. A job is *in* from the step
 -- that finds it until one has to leave it as it is.
-local is_in, left_over = {}, {}
+local is_in, left_over, held_ids = {}, {}, {}
 
 -- For the one job of a move whose guard has passed.
 function steps.find_one()
@@ -8,8 +8,9 @@ function steps.find_one()
 end
 
 function steps.find_held(held, ids)
-  is_in, left_over, last_key = {}, {}, held
-  for number = 1, #ids do is_in[number] = redis.call('HEXISTS', held, ids[number]) == 1 end
+  local found, redis_call = list_for(#ids), redis.call
+  is_in, left_over, held_ids, last_key = found, {}, ids, held
+  for number = 1, #ids do found[number] = redis_call('HEXISTS', held, ids[number]) == 1 end
 end
 
 -- `why` is an error, or 1 if the script has moved as many bytes as it may.
@@ -39,7 +40,7 @@ end
 
 --   rows   a score and a payload
 function steps.add_jobs_to_set(set, rows)
-  local words, count = {}, 0
+  local words, count = list_for(#rows), 0
   for at = 1, #rows, 3 do
     if is_in[rows[at]] then words[count + 1], words[count + 2], count = rows[at + 1], rows[at + 2], count + 2 end
   end
@@ -60,11 +61,10 @@ function steps.read_gone()
 end
 
 -- Lets go of the jobs that are still in. The result is the number of each that was left, and why.
-function steps.drop_held(held, ids)
-  local done, count = {}, 0
-  for number = 1, #ids do
-    if is_in[number] then done[count + 1], count = ids[number], count + 1 end
+function steps.drop_held(held)
+  for number = #held_ids, 1, -1 do
+    if not is_in[number] then table.remove(held_ids, number) end
   end
-  call_over('HDEL', held, done)
+  call_over('HDEL', held, held_ids)
   return left_over
 end

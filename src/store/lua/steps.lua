@@ -51,9 +51,16 @@ local function is_allowed(...)
   return not is_known or answer
 end
 
+-- An empty list with room for so many items. One that has to grow is copied again and again.
+local NOTHING = {}
+local function list_for(count)
+  return {unpack(NOTHING, 1, math.min(count, 4000))}
+end
+
 -- Applies a command to a list of any length. Lua's `unpack` fails at 8,000 values.
 local function call_over(command, key, words)
-  for first = 1, #words, 1000 do call(command, key, unpack(words, first, math.min(first + 999, #words))) end
+  last_key = key
+  for first = 1, #words, 1000 do redis.call(command, key, unpack(words, first, math.min(first + 999, #words))) end
 end
 
 local function run_steps(list)

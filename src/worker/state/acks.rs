@@ -3,15 +3,18 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use super::Buffers;
 use crate::store::{Ack, HeldId, MAX_BYTES};
 
-/// The most acks in one sync, and how many of them may need more than a job's deletion.
+/// The most acks of each kind in one sync, and how many may need more than a job's deletion.
 const MAX_ACKS: usize = 1000;
 const MAX_COSTLY_ACKS: usize = 256;
 const WHILE_REDIS_IS_FULL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(in crate::worker) struct Acks {
+    /// The jobs that only have to be forgotten, as most are.
+    done: Vec<HeldId>,
     pending: Vec<Ack>,
     /// When the first was added.
     since: Option<Instant>,
@@ -25,9 +28,18 @@ pub(in crate::worker) struct Acks {
 
 impl Acks {
     pub(super) fn add(&mut self, ack: Ack, now: Instant) {
+        let frees_slots = ack.slots.any_to_free();
+        if ack.is_plain() && !frees_slots {
+            return self.add_done(ack.id, now);
+        }
         self.since.get_or_insert(now);
-        self.frees_slots |= ack.slots.any_to_free();
+        self.frees_slots |= frees_slots;
         self.pending.push(ack);
+    }
+
+    pub(super) fn add_done(&mut self, id: HeldId, now: Instant) {
+        self.since.get_or_insert(now);
+        self.done.push(id);
     }
 
     pub(in crate::worker) fn put_aside(&mut self, acks: &mut Vec<Ack>, now: Instant) {
@@ -58,7 +70,10 @@ impl Acks {
 
     /// Moves as many as fit one sync, oldest first. If some return to the front of a queue, the
     /// newest go first instead, so that those keep their order unless their syncs overlap.
-    pub(super) fn take(&mut self, into: &mut Vec<Ack>) {
+    pub(super) fn take(&mut self, buffers: &mut Buffers) {
+        let count = self.done.len().min(MAX_ACKS);
+        buffers.done.extend(self.done.drain(..count));
+        let into = &mut buffers.acks;
         if self.pending.iter().any(Ack::goes_to_the_front) {
             let count = how_many_fit(self.pending.iter().rev());
             into.extend(self.pending.drain(self.pending.len() - count..));
@@ -66,14 +81,14 @@ impl Acks {
             let count = how_many_fit(self.pending.iter());
             into.extend(self.pending.drain(..count));
         }
-        if self.pending.is_empty() {
+        self.frees_slots &= !self.pending.is_empty();
+        if self.is_empty() {
             self.since = None;
-            self.frees_slots = false;
         }
     }
 
     pub(in crate::worker) fn is_empty(&self) -> bool {
-        self.pending.is_empty()
+        self.done.is_empty() && self.pending.is_empty()
     }
 
     /// Since when there has been something to tell Redis.
@@ -87,7 +102,8 @@ impl Acks {
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = &HeldId> {
-        self.pending.iter().chain(&self.aside).map(|ack| &ack.id)
+        let acks = self.pending.iter().chain(&self.aside);
+        acks.map(|ack| &ack.id).chain(&self.done)
     }
 }
 
@@ -123,9 +139,10 @@ mod tests {
         }
         let mut syncs = Vec::new();
         while acks.since().is_some() {
-            let mut taken = Vec::new();
+            let mut taken = Buffers::default();
             acks.take(&mut taken);
-            syncs.push(taken.iter().map(|ack| ack.id.number).collect());
+            let ids = taken.acks.iter().map(|ack| &ack.id).chain(&taken.done);
+            syncs.push(ids.map(|id| id.number).collect());
         }
         syncs
     }

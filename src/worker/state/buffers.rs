@@ -1,10 +1,13 @@
 //! Memory that goes from sync to sync while there is work. Were it freed, musl's allocator would
 //! unmap it and map it again every time.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Arrival;
-use crate::store::Ack;
+use crate::job::Payload;
+use crate::store::{Ack, HeldId};
+use crate::worker::held_job::Unstarted;
 
 /// Larger payloads' buffers are not kept.
 const MAX_KEPT_BYTES: usize = 1024;
@@ -14,9 +17,11 @@ const KEPT_WHILE_IDLE: Duration = Duration::from_millis(200);
 /// What one sync works in.
 #[derive(Default)]
 pub(in crate::worker) struct Buffers {
+    pub done: Vec<HeldId>,
     pub acks: Vec<Ack>,
-    /// For the payloads of the reply.
+    /// For the payloads of the reply, and for their jobs.
     pub payloads: Vec<Vec<u8>>,
+    pub jobs: Vec<Unstarted>,
     pub arrivals: Vec<Arrival>,
 }
 
@@ -39,12 +44,20 @@ fn keep(payloads: &mut Vec<Vec<u8>>, payload: Vec<u8>) {
 pub(super) struct SpareBuffers {
     sets: Vec<Buffers>,
     payloads: Vec<Vec<u8>>,
+    jobs: Vec<Unstarted>,
     kept_until: Option<Instant>,
 }
 
 impl SpareBuffers {
     pub(super) fn recycle(&mut self, payload: Vec<u8>) {
         keep(&mut self.payloads, payload);
+    }
+
+    /// Keeps a job's memory, and gives its payload.
+    pub(super) fn recycle_job(&mut self, mut job: Unstarted) -> Payload {
+        let payload = mem::take(&mut job.payload);
+        self.jobs.push(job);
+        payload
     }
 
     pub(super) fn take(&mut self) -> Buffers {
@@ -55,11 +68,14 @@ impl SpareBuffers {
     pub(super) fn provide(&mut self, buffers: &mut Buffers, jobs: usize) {
         let left = self.payloads.len().saturating_sub(jobs);
         buffers.payloads.extend(self.payloads.drain(left..));
+        let left = self.jobs.len().saturating_sub(jobs);
+        buffers.jobs.extend(self.jobs.drain(left..));
         buffers.arrivals.reserve_exact(jobs);
     }
 
     pub(super) fn give_back(&mut self, mut buffers: Buffers) {
         self.payloads.append(&mut buffers.payloads);
+        self.jobs.append(&mut buffers.jobs);
         self.sets.push(buffers);
     }
 

@@ -15,7 +15,7 @@ const FIRST_FETCH: usize = 2;
 const ROUND_TRIPS_AHEAD: u64 = 8;
 /// With this many jobs ahead, a Redis that is close by seldom waits for the worker. Each costs about
 /// a KiB, and more of them gain little.
-const NEARBY_PREFETCH: usize = 320;
+const NEARBY_PREFETCH: usize = 480;
 /// Waking a thread takes longer than running a job that is shorter than this.
 const TINY_JOB: Duration = Duration::from_micros(10);
 

@@ -20,7 +20,7 @@ use super::demand::Supply;
 use super::seats::{Seats, Section, covers};
 use crate::handler::Seat;
 use crate::store::{HeldId, MAX_BYTES};
-use crate::worker::held_job::HeldJob;
+use crate::worker::held_job::{HeldJob, Unstarted};
 
 /// The most claims that one sync makes, and the most jobs that it gets slots for.
 pub(super) const MAX_CLAIMS: usize = 128;
@@ -34,7 +34,7 @@ pub(in crate::worker) struct Running {
 /// The jobs that one sync claims for.
 #[derive(Default)]
 pub(in crate::worker) struct Claims {
-    pub jobs: Vec<HeldJob>,
+    pub jobs: Vec<Unstarted>,
     /// How many jobs Redis may give slots to, whether these or waiting ones.
     pub starts: usize,
     /// The threads reserved for that, and for jobs that only have their start recorded.
@@ -45,13 +45,13 @@ pub(in crate::worker) struct Claims {
 }
 
 pub(in crate::worker) struct Jobs {
-    ready: VecDeque<HeldJob>,
+    ready: VecDeque<Unstarted>,
     ready_bytes: usize,
-    to_claim: VecDeque<HeldJob>,
+    to_claim: VecDeque<Unstarted>,
     /// Threads reserved by syncs under way.
     reserved_threads: usize,
     reserved_idle_threads: usize,
-    granted: VecDeque<HeldJob>,
+    granted: VecDeque<Unstarted>,
     /// By processor.
     running: Vec<Option<Running>>,
     busy: usize,
@@ -109,19 +109,14 @@ impl Jobs {
         self.seats.had_its_turn(section);
     }
 
-    /// Left to itself the queue would double, and a ring buffer uses all of its memory in time.
-    pub(super) fn make_room(&mut self, arrivals: usize) {
-        self.ready.reserve_exact(arrivals);
-    }
-
-    pub(super) fn add_ready(&mut self, job: HeldJob) {
+    pub(super) fn add_ready(&mut self, job: Unstarted) {
         self.seats.expect(&job);
         self.ready_bytes += job.bytes();
         self.ready.push_back(job);
     }
 
     /// A job that was handed its slots may still need its start recorded.
-    pub(super) fn add_granted(&mut self, job: HeldJob) {
+    pub(super) fn add_granted(&mut self, job: Unstarted) {
         self.seats.expect(&job);
         self.seats.take(&job);
         match job.claim {
@@ -142,12 +137,12 @@ impl Jobs {
                 claims.starts += usize::from(job.needs_slots());
                 claims.seats.extend(job.seat);
                 claims.jobs.push(job);
-            } else if looks_ahead && self.ready.front().is_some_and(HeldJob::needs_slots) {
+            } else if looks_ahead && self.ready.front().is_some_and(|job| job.needs_slots()) {
                 claims.jobs.extend(self.take_ready(0));
             } else {
                 break;
             }
-            bytes += claims.jobs.last().map_or(0, HeldJob::bytes);
+            bytes += claims.jobs.last().map_or(0, |job| job.bytes());
         }
         self.reserved_threads += claims.threads;
         claims
@@ -181,7 +176,7 @@ impl Jobs {
             None => self.take_ready(self.next_ready()?)?,
         };
         self.seats.seat(&mut job);
-        let job = Arc::new(job);
+        let job = job.start();
         self.running[processor] = Some(Running {
             job: job.clone(),
             since: now,
@@ -200,7 +195,7 @@ impl Jobs {
     }
 
     /// Takes out jobs that have not started, in the order in which they would have.
-    pub(super) fn withdraw(&mut self, unwanted: &dyn Fn(&HeldJob) -> bool) -> Vec<HeldJob> {
+    pub(super) fn withdraw(&mut self, unwanted: &dyn Fn(&HeldJob) -> bool) -> Vec<Unstarted> {
         let mut withdrawn = Vec::new();
         for stage in [&mut self.granted, &mut self.to_claim, &mut self.ready] {
             for job in mem::take(stage) {
@@ -212,13 +207,13 @@ impl Jobs {
                 }
             }
         }
-        self.ready_bytes = self.ready.iter().map(HeldJob::bytes).sum();
+        self.ready_bytes = self.ready.iter().map(|job| job.bytes()).sum();
         self.give_threads_to_claims();
         withdrawn
     }
 
     /// Takes out all granted jobs if the first is stale, and likewise all ready ones.
-    pub(super) fn withdraw_stale(&mut self, now: Instant) -> Vec<HeldJob> {
+    pub(super) fn withdraw_stale(&mut self, now: Instant) -> Vec<Unstarted> {
         let mut withdrawn = Vec::new();
         for stage in [&mut self.granted, &mut self.ready] {
             if stage.front().is_some_and(|job| job.start_by < now) {
@@ -228,7 +223,7 @@ impl Jobs {
         for job in &withdrawn {
             self.seats.free(job.seat);
         }
-        self.ready_bytes = self.ready.iter().map(HeldJob::bytes).sum();
+        self.ready_bytes = self.ready.iter().map(|job| job.bytes()).sum();
         self.give_threads_to_claims();
         withdrawn
     }
@@ -281,7 +276,8 @@ impl Jobs {
     /// Those of all jobs but the ones that are away with a sync.
     pub(super) fn ids(&self) -> impl Iterator<Item = &HeldId> {
         let unstarted = self.granted.iter().chain(&self.to_claim).chain(&self.ready);
-        self.running().chain(unstarted).map(|job| &job.id)
+        let running = self.running().map(|job| &job.id);
+        running.chain(unstarted.map(|job| &job.id))
     }
 
     pub(super) fn supply(&self) -> Supply {
@@ -296,7 +292,7 @@ impl Jobs {
     /// The same, as far as one section of the leading runner goes.
     pub(super) fn supply_for(&self, section: &Section) -> Supply {
         let (seats, free) = self.seats.count(section);
-        let is_own = |job: &&HeldJob| job.seat.is_none() && covers(section, &job.id.queue);
+        let is_own = |job: &&Unstarted| job.seat.is_none() && covers(section, &job.id.queue);
         let waiting = self.ready.iter().chain(&self.granted);
         let free = free.saturating_sub(self.reserved_idle_threads);
         // Jobs that are fetched ahead by several threads could change places.
@@ -350,7 +346,7 @@ impl Jobs {
         }
     }
 
-    fn take_ready(&mut self, index: usize) -> Option<HeldJob> {
+    fn take_ready(&mut self, index: usize) -> Option<Unstarted> {
         let job = match index {
             0 => self.ready.pop_front()?,
             _ => self.ready.remove(index)?,
@@ -362,11 +358,11 @@ impl Jobs {
 
 /// It is asked several times for each job, and mostly the first will do, which spares an iterator.
 #[inline(always)]
-fn first_that(jobs: &VecDeque<HeldJob>, fits: impl Fn(&HeldJob) -> bool) -> Option<usize> {
+fn first_that(jobs: &VecDeque<Unstarted>, fits: impl Fn(&HeldJob) -> bool) -> Option<usize> {
     if fits(jobs.front()?) {
         return Some(0);
     }
-    jobs.iter().position(fits)
+    jobs.iter().position(|job| fits(job))
 }
 
 #[cfg(test)]

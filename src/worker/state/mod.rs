@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Settings;
-use super::held_job::HeldJob;
+use super::held_job::{HeldJob, Unstarted};
 use crate::capabilities::Start;
 use crate::handler::Reason;
 use crate::job::Disposition;
@@ -132,12 +132,15 @@ impl WorkerState {
             self.tallies.count(&job, counted);
         }
         let mut ack = finished.ack;
-        if job.has_a_mark || ack.effects.is_some() {
-            let payload =
-                Arc::try_unwrap(job).map_or_else(|it| it.payload.clone(), |it| it.payload);
+        let is_of_interest = job.has_a_mark || ack.effects.is_some();
+        let payload = match Unstarted::reclaim(job) {
+            Ok(job) => self.buffers.recycle_job(job),
+            Err(job) => job.payload.clone(),
+        };
+        if is_of_interest {
             ack.job = Some(Box::new(payload));
-        } else if let Some(job) = Arc::into_inner(job) {
-            self.buffers.recycle(job.payload.into_bytes());
+        } else {
+            self.buffers.recycle(payload.into_bytes());
         }
         self.acks.add(ack, now);
     }

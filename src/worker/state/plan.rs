@@ -14,7 +14,7 @@ use crate::capabilities::Start;
 use crate::capabilities::limits::ClaimResult;
 use crate::job::Disposition;
 use crate::store::{Ack, Fetch, SyncReply};
-use crate::worker::held_job::HeldJob;
+use crate::worker::held_job::{HeldJob, Unstarted};
 
 /// All that one sync takes along.
 pub(in crate::worker) struct SyncPlan {
@@ -40,14 +40,18 @@ pub(in crate::worker) enum SyncedBy {
 /// A job that a sync brings.
 pub(in crate::worker) enum Arrival {
     /// It waits for a thread, and then makes its claim if it has one.
-    Ready(HeldJob),
+    Ready(Unstarted),
     /// It has its slots, and a thread was reserved for it.
-    Granted(HeldJob),
+    Granted(Unstarted),
     /// It is not to run.
-    Acked(Ack),
+    Acked(Box<Ack>),
 }
 
 impl Arrival {
+    pub(in crate::worker) fn acked(ack: Ack) -> Self {
+        Self::Acked(Box::new(ack))
+    }
+
     pub(in crate::worker) fn start_by(&mut self, time: Instant) {
         if let Self::Ready(job) | Self::Granted(job) = self {
             job.start_by = time;
@@ -128,7 +132,7 @@ impl WorkerState {
         self.requeue_stale_in_order(now);
         let mut buffers = self.buffers.take();
         let frees_slots = self.acks.frees_slots();
-        self.acks.take(&mut buffers.acks);
+        self.acks.take(&mut buffers);
         // Acks that do not fit one sync must not pile up behind new jobs. Another sync may have
         // begun to requeue while this one waited for its token.
         let takes_jobs = self.may_fetch() && self.acks.is_empty() && !self.link.is_requeueing();
@@ -141,7 +145,7 @@ impl WorkerState {
             .jobs
             .take_claims(self.most_claims(), self.demand.lookahead());
         let meets_limits = frees_slots
-            || claims.jobs.iter().any(HeldJob::needs_slots)
+            || claims.jobs.iter().any(|job| job.needs_slots())
             || self.queues.any_waiting()
             || self.queues.any_limited;
 
@@ -225,12 +229,14 @@ impl WorkerState {
         for ack in plan.buffers.acks.drain(..) {
             self.acks.add(ack, now);
         }
+        for id in plan.buffers.done.drain(..) {
+            self.acks.add_done(id, now);
+        }
         for job in &plan.claims.jobs {
             self.acks.add(job.ack_unstarted(Disposition::Requeue), now);
         }
         if !plan.buffers.arrivals.is_empty() {
             self.buffers.jobs_arrived();
-            self.jobs.make_room(plan.buffers.arrivals.len());
         }
         let mut arrived = Arrived::default();
         for arrival in plan.buffers.arrivals.drain(..) {
@@ -243,7 +249,7 @@ impl WorkerState {
                     arrived.count_size(&job);
                     self.jobs.add_granted(job);
                 }
-                Arrival::Acked(ack) => self.acks.add(ack, now),
+                Arrival::Acked(ack) => self.acks.add(*ack, now),
             }
         }
         self.jobs.claims_returned(&plan.claims);
@@ -279,10 +285,10 @@ mod tests {
     }
 
     fn acked(state: &mut WorkerState, now: Instant) -> Vec<(u64, Disposition)> {
-        let acks = state.plan_sync(SyncedBy::Processor, now).buffers.acks;
-        acks.into_iter()
-            .map(|ack| (ack.id.number, ack.disposition))
-            .collect()
+        let Buffers { acks, done, .. } = state.plan_sync(SyncedBy::Processor, now).buffers;
+        let done = done.iter().map(|id| (id.number, Disposition::Discarded));
+        let acks = acks.into_iter().map(|ack| (ack.id.number, ack.disposition));
+        done.chain(acks).collect()
     }
 
     #[test]
