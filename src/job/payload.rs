@@ -54,16 +54,20 @@ pub(crate) mod field {
         /// What `stdq ls` called a job that has no jid, in the line that it exported.
         ID = "stdq_id";
     }
+}
 
-    /// One of 32 bits for the name of such a field, and 0 for any other. Different names can share
-    /// one, which only costs a search.
-    pub(super) fn bit(name: &[u8]) -> u32 {
-        match name {
-            [b's', b't', b'd', b'q', b'_', first, .., last] => 1 << ((first ^ last) % 32),
-            [b's', b't', b'd', b'q', b'_', ..] => 1,
-            _ => 0,
+/// One of 64 bits for a member's name. Different names can share one, which only costs a search.
+fn bit_of(name: &[u8]) -> u64 {
+    match name {
+        [first, .., last] => {
+            1 << ((usize::from(*first) + usize::from(*last) + 9 * name.len()) % 64)
         }
+        _ => 1,
     }
+}
+
+fn is_own(name: &[u8]) -> bool {
+    matches!(name, [b's', b't', b'd', b'q', b'_', ..])
 }
 
 /// The exact text of a JSON object that has a class. The default only stands in for one that was taken.
@@ -77,9 +81,9 @@ pub(crate) struct Payload {
     pub marked: bool,
     /// It has the member `stdq`, with options for admission.
     pub has_settings: bool,
-    /// The `field::bit` of each of those, so that a job with one is spared the search for the others.
-    own_fields: u32,
-    /// Where the last value before the first of those ends. They mostly come last.
+    /// The `bit_of` each member's name, so that few of those that it lacks are searched for.
+    names: u64,
+    /// Where the last value before the first of stdq's own fields ends. They mostly come last.
     before_own_fields: u32,
     /// The value of the last of them, which is mostly the only one.
     last_own_field: Range<u32>,
@@ -99,7 +103,8 @@ pub(super) struct Outline {
     args: Option<Range<usize>>,
     jid: Option<Range<usize>>,
     has_settings: bool,
-    own_fields: u32,
+    marked: bool,
+    names: u64,
     before_own_fields: usize,
     last_own_field: Range<u32>,
     has_unknown_field: bool,
@@ -107,12 +112,12 @@ pub(super) struct Outline {
 
 impl Outline {
     pub(super) fn note(&mut self, name: &[u8], value: Range<usize>) {
-        let bit = field::bit(name);
-        if bit != 0 {
-            self.own_fields |= bit;
+        self.names |= bit_of(name);
+        if is_own(name) {
+            self.marked = true;
             self.last_own_field = value.start as u32..value.end as u32;
             self.has_unknown_field |= !str::from_utf8(name).is_ok_and(is_known);
-        } else if self.own_fields == 0 {
+        } else if !self.marked {
             self.before_own_fields = value.end;
         }
         match name {
@@ -171,9 +176,9 @@ impl Payload {
             class: Piece::of(&text, class),
             args: Piece::of(&text, args),
             jid: Piece::of(&text, jid),
-            marked: outline.own_fields != 0,
+            marked: outline.marked,
             has_settings: outline.has_settings,
-            own_fields: outline.own_fields,
+            names: outline.names,
             before_own_fields: outline.before_own_fields as u32,
             last_own_field: outline.last_own_field,
             has_unknown_field: outline.has_unknown_field,
@@ -221,13 +226,13 @@ impl Payload {
 
     /// A field that is there and is not `null`.
     pub(crate) fn get(&self, name: &str) -> Option<Raw<'_>> {
-        let bit = field::bit(name.as_bytes());
-        let found = if bit != 0 && self.own_fields & bit == 0 {
+        let is_own = is_own(name.as_bytes());
+        let found = if (is_own && !self.marked) || self.names & bit_of(name.as_bytes()) == 0 {
             None
-        } else if bit != 0 && self.last_own_field_is(name) {
+        } else if is_own && self.last_own_field_is(name) {
             let Range { start, end } = self.last_own_field;
             Some(Raw::trusted(&self.text[start as usize..end as usize]))
-        } else if bit != 0 && self.before_own_fields > 0 {
+        } else if is_own && self.before_own_fields > 0 {
             Raw::member_after(&self.text, self.before_own_fields as usize, name)
         } else {
             self.raw().get(name)
@@ -310,7 +315,12 @@ impl Payload {
     /// Its text with one field set, which is quicker than `edit`. The name must need no escape.
     pub(crate) fn text_with(&self, name: &str, json: &str) -> String {
         let text = self.raw().text();
-        match self.raw().get(name).map(Raw::text) {
+        let may_have = self.names & bit_of(name.as_bytes()) != 0;
+        match may_have
+            .then(|| self.raw().get(name))
+            .flatten()
+            .map(Raw::text)
+        {
             Some(old) => {
                 let start = old.as_ptr().addr() - text.as_ptr().addr();
                 [&text[..start], json, &text[start + old.len()..]].concat()

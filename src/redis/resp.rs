@@ -71,6 +71,10 @@ impl Command {
         self.encoded.extend_from_slice(b"\r\n");
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.words
+    }
+
     /// No fewer bytes than it takes on the wire.
     pub(super) fn size(&self) -> usize {
         self.encoded.len() + 16

@@ -120,6 +120,7 @@ impl Store {
             screens,
             ..
         } = *plan;
+        let mut moves = self.moves_by(holder);
         let (mut rows, mut links, mut admitted) = (Packed::new(), Packed::new(), Vec::new());
         let mut old_marks = Vec::new();
         for (row, (job, decision)) in (1..).zip(jobs) {
@@ -127,7 +128,8 @@ impl Store {
                 Decision::Pass(payload) => payload,
                 _ => "",
             };
-            rows.row(job.place, &[&&job.bytes[..], &replacement]);
+            let old = moves.apart(&job.bytes);
+            rows.number(job.place).number(old).words(&[&replacement]);
             if let Decision::Admit(entry, marks) = decision {
                 admitted.push(entry.clone());
                 old_marks.push(marks);
@@ -135,7 +137,6 @@ impl Store {
             }
         }
 
-        let mut moves = self.moves_by(holder);
         moves.precondition().use_screens(screens);
         moves.bulk_step(&ADMISSION, &[&"begin_admission", &queue], &rows);
         moves.expect_places(&admitted);
@@ -160,7 +161,7 @@ impl Store {
             refusal,
             duplicates: moves.duplicates_among(&admitted),
             next: plan.reads_on.then(|| moves.read_unadmitted(queue)),
-            call: moves.to_call(),
+            call: moves.into_call(),
         }
     }
 

@@ -20,12 +20,14 @@ pub(crate) struct Moves<'a> {
     pub author: &'a str,
     parts: Parts,
     packed: Packed,
+    apart: Command,
 }
 
 /// Moves that are ready to be sent.
 pub(super) struct Call {
     script: &'static Script,
     moves: Command,
+    apart: Command,
 }
 
 /// The handle to one move's result.
@@ -47,6 +49,7 @@ impl Store {
             author: "stdq",
             parts: Parts::new(),
             packed: Packed::new(),
+            apart: Command::default(),
         }
     }
 
@@ -64,8 +67,11 @@ impl Store {
     }
 
     pub(super) fn send(&self, connection: &mut Connection, call: &Call) -> Result<Answers> {
-        let layout = self.keys.layout();
-        let reply = call.script.run(connection, &layout, &[&call.moves])?;
+        self.run(connection, call.script, &[&call.moves, &call.apart])
+    }
+
+    fn run(&self, connection: &mut Connection, it: &Script, args: &[&Command]) -> Result<Answers> {
+        let reply = it.run(connection, &self.keys.layout(), args)?;
         let mut results = reply.into_items();
         for said in results.next().unwrap_or_default().into_texts() {
             let complaint = format!("Redis said: {said}");
@@ -91,6 +97,13 @@ impl Moves<'_> {
     pub(crate) fn step(&mut self, words: &[&dyn Word]) -> &mut Self {
         self.open_step(words).close_list();
         self
+    }
+
+    /// Sends a payload as an argument of its own, and returns its index in `ARGV`. Redis's Lua hashes
+    /// every byte of every string, so among the steps it would cost twice as much.
+    pub(crate) fn apart(&mut self, payload: &[u8]) -> usize {
+        self.apart.push(&[payload]);
+        self.apart.len() + 1
     }
 
     /// A step with some more words.
@@ -192,15 +205,18 @@ impl Moves<'_> {
         }
     }
 
-    pub(super) fn to_call(&self) -> Call {
+    pub(super) fn into_call(self) -> Call {
         Call {
             script: self.parts.script(),
             moves: Command::of_one(self.packed.bytes()),
+            apart: self.apart,
         }
     }
 
     pub(crate) fn send(&self, connection: &mut Connection) -> Result<Answers> {
-        self.store.send(connection, &self.to_call())
+        let moves = Command::of_one(self.packed.bytes());
+        self.store
+            .run(connection, self.parts.script(), &[&moves, &self.apart])
     }
 
     /// Sends them with a token.

@@ -1,7 +1,6 @@
 //! Nested lists of words in MessagePack, which Redis's Lua reads with one call.
 //!
-//! All the moves of a call travel as one such argument, so no server's limit on the number of
-//! arguments is ever met.
+//! All the moves of a call travel as one such argument, but for the payloads that are sent apart.
 
 use crate::redis::Word;
 use crate::redis::resp::Words;
@@ -45,8 +44,12 @@ impl Packed {
 
     /// Adds a job's number, which Lua gets as one, and then what a step needs to know of that job.
     pub(crate) fn row(&mut self, number: usize, words: &[&dyn Word]) -> &mut Self {
+        self.number(number).words(words)
+    }
+
+    pub(crate) fn number(&mut self, number: usize) -> &mut Self {
         self.start_item(NUMBER, number);
-        self.words(words)
+        self
     }
 
     pub(crate) fn list(&mut self, words: &[&dyn Word]) {

@@ -2,7 +2,7 @@
 
 use super::peer::Side;
 use super::schedule::Turn;
-use super::{HeldId, Holder, Moves, Packed, Part, Queue, Store, lua, milliseconds};
+use super::{HeldId, Holder, Moves, Part, Queue, Store, lua, milliseconds};
 use crate::clock::Moment;
 use crate::error::Result;
 use crate::redis::Word;
@@ -146,14 +146,16 @@ impl Moves<'_> {
 
     /// Each job is its old payload and its new one.
     pub(crate) fn promote(&mut self, set: &str, queue: &str, jobs: &[(&[u8], &str)]) -> &mut Self {
-        let now = self.now;
-        let mut payloads = Packed::new();
-        for (old, new) in jobs {
-            payloads.words(&[old, new]);
+        let mut last = 0;
+        for (old, _) in jobs {
+            last = self.apart(old);
         }
-        let list = self.keys.queue(queue);
-        let push = self.keys.push_back();
-        self.bulk_step(&DUE, &[&"promote", &set, &now, &push, &list], &payloads)
+        for (_, new) in jobs {
+            self.apart(new.as_bytes());
+        }
+        let (now, list, push) = (self.now, self.keys.queue(queue), self.keys.push_back());
+        self.using(&DUE)
+            .step(&[&"promote", &set, &now, &push, &list, &last, &jobs.len()])
     }
 
     /// It ends the move with 1.

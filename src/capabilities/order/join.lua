@@ -40,10 +40,10 @@ local function queue_to_defer_to(deferral, job, key, class)
   return is_mixed[job.queue] and job.queue
 end
 
-local function defer(deferral, job, key, queue, unstamped)
+local function defer(deferral, job, key, queue, open_payload)
   local delay = queue == job.queue and '' or '"in":0'
   if job.due ~= '' then delay = string.format('"in":%.3f', math.max(0, job.due - now()) + 0.002) end
-  job.via, job.payload = queue, unstamped:sub(1, -2) .. enqueued_now() .. ',"stdq":{' .. delay .. '}}'
+  job.via, job.payload = queue, open_payload .. enqueued_now() .. ',"stdq":{' .. delay .. '}}'
   deferral.queue_of[key], deferral.deferred[key] = queue, queue .. '\n' .. job.jid
 end
 
@@ -64,13 +64,13 @@ local function end_deferral(deferral)
   if next(deferral.deferred) then expire_at(DEFERRED, now() + 30 * 86400) end
 end
 
--- Ends a payload with the job's turn.
-local function with_turn(payload, number)
-  return payload:sub(1, -2) .. string.format(',"stdq_turn":%d}', now() * 1e6 + number)
+-- The end of a payload, with the job's turn.
+local function turn_of(number)
+  return string.format(',"stdq_turn":%d}', now() * 1e6 + number)
 end
 
 -- A job goes behind its key's first, or becomes that, unless it is deferred.
---   rows   a key, the job's payload without "enqueued_at", and its class
+--   rows   a key, the job's class, and the index of its payload without "enqueued_at" and the closing brace
 function steps.join_orders(rows)
   local first_of, firsts, behind, deferral = {}, {}, {}, begin_deferral()
   once_placed[#once_placed + 1] = function()
@@ -79,21 +79,21 @@ function steps.join_orders(rows)
     tolerate(end_deferral, deferral)
   end
   for at = 1, #rows, 4 do
-    local job, key = added[rows[at]], rows[at + 1]
+    local job, key, open_payload = added[rows[at]], rows[at + 1], ARGV[rows[at + 3]]
     first_of[key] = first_of[key] or call('HGET', FIRSTS, key)
     local is_first = first_of[key] == job.jid and had_mark(job, 'stdq_order')
     if added.from then note_admitted(deferral, job, key) end
-    local via = not added.from and not job.duplicate_of and queue_to_defer_to(deferral, job, key, rows[at + 3])
+    local via = not added.from and not job.duplicate_of and queue_to_defer_to(deferral, job, key, rows[at + 2])
     if job.duplicate_of then
       if is_first then once_placed[#once_placed + 1] = function() release_next(key, job.jid) end end
     elseif via then
-      defer(deferral, job, key, via, rows[at + 2])
+      defer(deferral, job, key, via, open_payload)
     elseif first_of[key] and not is_first then
-      append(behind, key, job.due .. '\n' .. job.queue .. '\n' .. job.jid .. '\n' .. with_turn(rows[at + 2], rows[at]))
+      append(behind, key, job.due .. '\n' .. job.queue .. '\n' .. job.jid .. '\n' .. open_payload .. turn_of(rows[at]))
       job.order, job.is_placed = key, true
     else
       job.order, first_of[key], firsts[#firsts + 1], firsts[#firsts + 2] = key, job.jid, key, job.jid
-      if not job.payload:find('"stdq_turn":', 1, true) then job.payload = with_turn(job.payload, rows[at]) end
+      if not job.payload:find('"stdq_turn":', 1, true) then job.payload = job.payload:sub(1, -2) .. turn_of(rows[at]) end
     end
   end
   -- A key of the wrong type must fail before any other is written.

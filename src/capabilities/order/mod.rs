@@ -79,7 +79,8 @@ impl Capability for OrderedJobs {
             if let Some(order) = Turn::of(job) {
                 // The script that releases a job adds the time.
                 let unstamped = job.edit().remove(&["enqueued_at", TURN]).finish();
-                rows.row(number, &[&&*order.key, &unstamped, &job.class()]);
+                let open = moves.apart(&unstamped.as_bytes()[..unstamped.len() - 1]);
+                rows.row(number, &[&&*order.key, &job.class()]).number(open);
             }
         }
         moves.bulk_step(&JOIN, &[&"join_orders"], &rows);

@@ -44,22 +44,25 @@ function steps.require_due(set, member, time)
   if tonumber(call('ZSCORE', set, member) or math.huge) > tonumber(time) then return 0 end
 end
 
--- Moves jobs from a sorted set to a queue, each given as its old and its new payload. It leaves out
--- those that are no longer there or due, so that a race of two schedulers is harmless.
-function steps.promote(set, time, push, queue, words)
-  local old, new, count = {}, {}, 0
+-- Moves jobs from a sorted set to a queue. It leaves out those that are no longer there or due, so that
+-- a race of two schedulers is harmless.
+--   last    the index of the last one's old payload. The new payloads follow those, in the same order
+function steps.promote(set, time, push, queue, last, count)
+  local payloads, before = ARGV, last - count
   -- Mostly they are still the set's first, which spares a search for each.
-  local first, are_first = call('ZRANGE', set, '-inf', time, 'BYSCORE', 'LIMIT', 0, #words / 2), true
-  for i = 1, #words, 2 do
-    are_first = are_first and first[(i + 1) / 2] == words[i]
-    if are_first or not steps.require_due(set, words[i], time) then
-      count = count + 1
-      old[count], new[count] = words[i], words[i + 1]
-    end
+  local first, same = call('ZRANGE', set, '-inf', time, 'BYSCORE', 'LIMIT', 0, count), 0
+  while first[same + 1] and first[same + 1] == payloads[before + same + 1] do same = same + 1 end
+  if same > 0 then
+    call(push, queue, unpack(payloads, last + 1, last + same))
+    call('ZREMRANGEBYRANK', set, 0, same - 1)
   end
-  if count == 0 then return 0 end
-  call(push, queue, unpack(new))
-  if are_first then call('ZREMRANGEBYRANK', set, 0, count - 1) else call('ZREM', set, unpack(old)) end
+  local old, new = {}, {}
+  for at = before + same + 1, last do
+    if not steps.require_due(set, payloads[at], time) then old[#old + 1], new[#new + 1] = payloads[at], payloads[at + count] end
+  end
+  call_over(push, queue, new)
+  call_over('ZREM', set, old)
+  if same + #old == 0 then return 0 end
 end
 
 -- Ends the move with 1 if a member is due, or may be by a worker's reading of the clock.

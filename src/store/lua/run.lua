@@ -1,6 +1,7 @@
 -- Runs the moves.
 --   KEYS[1]  the layout's version
 --   ARGV[1]  in MessagePack, a list of moves, each a list of steps, each a list of words
+--   ...      payloads, which steps name by their indexes here
 --   result   the complaints; then for each move what ended it, nil if it ran to its end, or its error
 local is_readable, layout = pcall(call, 'GET', KEYS[1])
 if not is_readable then return redis.error_reply(describe(layout)) end
