@@ -1,5 +1,6 @@
 //! Adding jobs.
 
+use super::upkeep::DEADLINES;
 use super::{Answer, Answers, Moves, Packed, Part, Store, lua, naming_key};
 use crate::capabilities::{self, Capability};
 use crate::error::{Error, ErrorKind, Result};
@@ -7,7 +8,7 @@ use crate::job::{Entry, Place};
 use crate::redis::{Command, Reply};
 
 pub(crate) static ADD: Part = Part {
-    needs: &[],
+    needs: &[&DEADLINES],
     source: lua!("lua/add.lua"),
 };
 

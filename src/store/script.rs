@@ -33,7 +33,7 @@ static RUNS_WHEN_FULL: Part = Part {
 };
 static ALWAYS: Part = Part {
     needs: &[],
-    source: lua!("lua/steps.lua", "lua/held.lua", "lua/deadlines.lua"),
+    source: lua!("lua/steps.lua"),
 };
 const RUN: &str = lua!("lua/run.lua");
 

@@ -12,7 +12,12 @@ pub(super) static DUE: Part = Part {
     source: lua!("lua/due.lua"),
 };
 
-/// Guards, from `lua/steps.lua`. One that fails ends its move with 0, unless it says otherwise.
+static HELD: Part = Part {
+    needs: &[],
+    source: lua!("lua/held.lua"),
+};
+
+/// From `lua/steps.lua`. A guard that fails ends its move with 0, unless it says otherwise.
 impl Moves<'_> {
     /// Unless this move runs to its end, no later move runs.
     pub(crate) fn precondition(&mut self) -> &mut Self {
@@ -69,10 +74,7 @@ impl Moves<'_> {
     pub(crate) fn raise(&mut self, hash: &str, field: &str, number: &dyn Word) -> &mut Self {
         self.step(&[&"raise", &hash, &field, number])
     }
-}
 
-/// From `lua/held.lua`.
-impl Moves<'_> {
     pub(crate) fn renew_lease(&mut self, holder: &Holder) -> &mut Self {
         let lease = milliseconds(holder.lease);
         self.step(&[
@@ -82,14 +84,19 @@ impl Moves<'_> {
             &lease,
         ])
     }
+}
 
+/// From `lua/held.lua`.
+impl Moves<'_> {
     pub(crate) fn require_lapsed(&mut self, worker: &str) -> &mut Self {
-        self.step(&[&"require_lapsed", &self.keys.leases(), &worker])
+        let leases = self.keys.leases();
+        self.using(&HELD)
+            .step(&[&"require_lapsed", &leases, &worker])
     }
 
     /// It ends the move with 1.
     pub(crate) fn require_bytes_left(&mut self) -> &mut Self {
-        self.step(&[&"require_bytes_left"])
+        self.using(&HELD).step(&[&"require_bytes_left"])
     }
 
     /// It ends the move with 0 if the job is not held.
@@ -100,7 +107,8 @@ impl Moves<'_> {
         list: &str,
         side: Side,
     ) -> &mut Self {
-        self.step(&[&"move_held", &held, id, &side.push(), &list])
+        self.using(&HELD)
+            .step(&[&"move_held", &held, id, &side.push(), &list])
     }
 
     /// It ends the move with 0 if the job is not held.
@@ -111,15 +119,19 @@ impl Moves<'_> {
         set: &str,
         score: Moment,
     ) -> &mut Self {
-        self.step(&[&"move_held", &held, id, &"ZADD", &set, &score])
+        self.using(&HELD)
+            .step(&[&"move_held", &held, id, &"ZADD", &set, &score])
     }
 
     pub(crate) fn read_held(&mut self, held: &str, ids: &[HeldId]) -> &mut Self {
-        self.long_step(&[&"read_held", &held], ids).end()
+        self.using(&HELD)
+            .long_step(&[&"read_held", &held], ids)
+            .end()
     }
 
     pub(crate) fn require_unchanged(&mut self, held: &str, id: &HeldId, digest: &str) -> &mut Self {
-        self.step(&[&"require_unchanged", &held, id, &digest])
+        self.using(&HELD)
+            .step(&[&"require_unchanged", &held, id, &digest])
     }
 }
 

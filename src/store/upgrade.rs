@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::redis::Reply;
 
 pub(crate) static UPGRADE: Part = Part {
-    needs: &[],
+    needs: &[&super::upkeep::DEADLINES],
     source: lua!("lua/upgrade.lua"),
 };
 

@@ -12,8 +12,12 @@ use crate::redis::{Reply, Word};
 
 const KEYS_PER_CALL: usize = 500;
 
-static UPKEEP: Part = Part {
+pub(super) static DEADLINES: Part = Part {
     needs: &[],
+    source: lua!("lua/deadlines.lua"),
+};
+static UPKEEP: Part = Part {
+    needs: &[&DEADLINES],
     source: lua!("lua/upkeep.lua"),
 };
 
@@ -79,12 +83,13 @@ impl Store {
 impl Moves<'_> {
     /// The key counts as gone after this span, and has no TTL by which Redis could evict it sooner.
     pub(crate) fn expire_in(&mut self, key: &str, span: Duration) -> &mut Self {
-        self.step(&[&"expire_in", &key, &milliseconds(span)])
+        self.using(&DEADLINES)
+            .step(&[&"expire_in", &key, &milliseconds(span)])
     }
 
     /// Goes on only if the key exists, and its deadline has not passed.
     pub(crate) fn require_live(&mut self, key: &str) -> &mut Self {
-        self.step(&[&"require_live", &key])
+        self.using(&DEADLINES).step(&[&"require_live", &key])
     }
 
     /// The answer is whether there is any to do.

@@ -33,10 +33,10 @@ pub(crate) use rules::AppliedLimit;
 pub(crate) use shapes::Shapes;
 pub(crate) use slots::Slots;
 
-use crate::store::{FETCH, JOBS, Part, keys, lua};
+use crate::store::{FETCH, Part, keys, lua};
 
 static STEPS: Part = Part {
-    needs: &[&JOBS, &FETCH],
+    needs: &[&FETCH],
     source: lua!("slots.lua", "waiting.lua", "queues.lua", "claim.lua"),
 };
 /// A Lua function has at most 200 local names, and a sync may need every capability's. So there
@@ -46,7 +46,7 @@ static LUA: Part = Part {
     source: "end)() end\n",
 };
 static OWN_SCOPE: Part = Part {
-    needs: &[&JOBS, &FETCH],
+    needs: &[&FETCH],
     source: "do (function()\n",
 };
 static REVIEW: Part = Part {

@@ -268,7 +268,7 @@ local function hand_over(queue, waitlist, number, most, taken)
     return 0
   end
 
-  local count, ids, fields = 0, {}, {}
+  local count, ids, fields = 0, list_for(most), list_for(2 * most)
   repeat
     local member = members[count + 1]
     count = count + 1

@@ -23,7 +23,8 @@ end
 --   urgency   "can wait" if the jobs can be left for a later call
 --   rows      a key and a jid
 function steps.advance_orders(urgency, rows)
-  local has_advanced, released = {}, {count = 0, queued = {}, firsts = {}, lists = {}, ended = {}}
+  local has_advanced = {}
+  local released = {count = 0, queued = {}, firsts = list_for(#rows), lists = list_for(#rows / 3), ended = {}}
   local any_is_stopped = call('EXISTS', STOPPED) == 1
   for i, first in ipairs(call('HMGET', FIRSTS, unpack(column(rows, 2, 1)))) do
     local number, key = rows[3 * i - 2], rows[3 * i - 1]

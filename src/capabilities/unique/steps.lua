@@ -57,7 +57,7 @@ end
 --   queue   that in which the jobs leave traces, or ''
 --   rows    a lock and a jid
 function steps.release_locks(queue, rows)
-  local locks, owned, jids, count = column(rows, 2, 1), {}, {}, 0
+  local locks, owned, jids, count = column(rows, 2, 1), list_for(#rows / 3), list_for(#rows / 3), 0
   local values = get_all(locks, true)
   for i = 1, #locks do
     local jid = rows[3 * i]

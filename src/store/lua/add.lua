@@ -4,7 +4,7 @@ local SCHEDULE = NAMESPACE .. 'schedule'
 
 -- A job that is left for admission must not pass those that it is to be ordered with.
 local function is_for_the_front(payload)
-  return payload:sub(1, 19) == '{"stdq_front":true,' and not payload:find(',"stdq":{[^{]*}}$', -40)
+  return payload:find('^{"stdq_front":true,') and not payload:find(',"stdq":{[^{]*}}$', -40)
 end
 
 -- How many jobs this script has put at the front of each queue.

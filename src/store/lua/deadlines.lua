@@ -46,8 +46,8 @@ local function sweep(most)
   return #due
 end
 
--- It is a script's last work, so that one command serves for many keys.
-local function save_deadlines()
+-- The deadlines are saved last, so that one command serves for many keys.
+function at_the_end()
   local words, count, texts = {}, 0, {}
   for key, time in pairs(new_deadlines) do
     texts[time] = texts[time] or string.format('%.3f', time)

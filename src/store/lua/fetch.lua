@@ -1,4 +1,7 @@
 -- The fetch, which is a sync's last work.
+
+-- The worker whose sync this is; see `steps.begin_sync`.
+local worker = {queues = {}}
 local DIGITS = {'0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 
 local function is_paused(queue)

@@ -1,11 +1,4 @@
--- Workers' leases, and the jobs that they hold.
-
--- The worker whose sync this is; see `steps.begin_sync`.
-local worker = {queues = {}}
-
-function steps.renew_lease(leases, worker, milliseconds)
-  call('ZADD', leases, now() + milliseconds / 1000, worker)
-end
+-- Taking jobs out of a worker's held hash, unread.
 
 -- Goes on only if the worker's lease has run out.
 function steps.require_lapsed(leases, worker)

@@ -1,6 +1,7 @@
 -- Steps that take many jobs at once, and name each by its number from 1. A job is *in* from the step
 -- that finds it until one has to leave it as it is.
-local is_in, left_over, held_ids = {}, {}, {}
+is_in = {}
+local left_over, held_ids = {}, {}
 
 -- For the one job of a move whose guard has passed.
 function steps.find_one()

@@ -26,5 +26,5 @@ for _, move in ipairs(cmsgpack.unpack(ARGV[1])) do
   if is_precondition and result then break end
   is_precondition = false
 end
-if next(new_deadlines) then tolerate(save_deadlines) end
+if at_the_end then tolerate(at_the_end) end
 return results

@@ -4,6 +4,9 @@
 -- Each function has a typed twin in Rust, and script.rs says how files make up a script.
 local steps = {}
 
+-- Which jobs the steps may touch, as jobs.lua explains; and what is to run after the last move.
+local is_in, at_the_end
+
 -- How stdq's own keys start. KEYS[1] is this and "layout".
 local OWN = KEYS[1]:sub(1, -1 - #'layout')
 
@@ -133,4 +136,8 @@ end
 -- Goes on whether or not the command works.
 function steps.try(...)
   tolerate(call, ...)
+end
+
+function steps.renew_lease(leases, worker, milliseconds)
+  call('ZADD', leases, now() + milliseconds / 1000, worker)
 end
