@@ -8,14 +8,14 @@ use crate::worker::held_job::HeldJob;
 
 /// A fetched job that has not started by then goes back to its queue.
 pub(in crate::worker) const PREFETCH_TIMEOUT: Duration = Duration::from_millis(100);
-/// The most jobs that one sync takes: a third of the largest prefetch.
-const MAX_FETCH: usize = 333;
+/// The most jobs that one sync takes: a quarter of the largest prefetch.
+const MAX_FETCH: usize = 250;
 const FIRST_FETCH: usize = 2;
 /// The prefetch covers this many round trips.
 const ROUND_TRIPS_AHEAD: u64 = 8;
 /// With this many jobs ahead, a Redis that is close by seldom waits for the worker. Each costs about
-/// a KiB, and more of them gain little.
-const NEARBY_PREFETCH: usize = 480;
+/// 600 bytes, and more of them gain little.
+const NEARBY_PREFETCH: usize = 360;
 /// Waking a thread takes longer than running a job that is shorter than this.
 const TINY_JOB: Duration = Duration::from_micros(10);
 
@@ -88,19 +88,20 @@ impl Demand {
         }
     }
 
-    /// Whether a thread lacks a job, or a third of the prefetch is used up.
+    /// Whether a thread lacks a job, or a quarter of the prefetch is used up.
     pub(super) fn runs_low(&self, supply: Supply) -> bool {
         // Just after the queues were empty, one sync at a time will do.
         let may_ask = self.asked == 0 || self.ramp > FIRST_FETCH;
-        may_ask && self.shortfall(supply, self.prefetch(supply) * 2 / 3) > 0
+        may_ask && self.shortfall(supply, self.prefetch(supply) * 3 / 4) > 0
     }
 
-    /// With thirds, Redis works on one sync while the replies to others travel or are read.
+    /// With quarters, each of three tokens has a sync under way while the worker runs the jobs of a
+    /// fourth. Redis answers the syncs that it finds waiting all at once, so with thirds it would idle.
     pub(super) fn wanted(&self, supply: Supply) -> usize {
-        let a_third = self.most_ahead().max(NEARBY_PREFETCH) / 3;
+        let a_quarter = self.most_ahead().max(NEARBY_PREFETCH) / 4;
         self.shortfall(supply, self.prefetch(supply))
             .min(self.ramp)
-            .min(a_third)
+            .min(a_quarter)
     }
 
     /// The result is how many jobs were asked for before.
@@ -257,7 +258,7 @@ mod tests {
         let tiny = Duration::from_micros(1);
         assert_eq!(
             after(tiny, Duration::from_micros(100)).prefetch(ALL_BUSY),
-            320
+            360
         );
         let distant = after(tiny, Duration::from_millis(2));
         assert_eq!(distant.prefetch(ALL_BUSY), 1000);
