@@ -6,6 +6,8 @@ use crate::json::{Raw, ToJson, to_text};
 
 /// Room for those of a job that has failed before.
 const USUAL_MEMBERS: usize = 16;
+/// In bytes: enough for a mark.
+const USUAL_VALUE: usize = 64;
 
 pub(crate) struct Draft<'a>(Vec<Member<'a>>);
 
@@ -17,8 +19,11 @@ struct Member<'a> {
 
 impl Member<'_> {
     fn is_called(&self, name: &str) -> bool {
-        // An escape only makes a key longer, so most are told apart without being read.
-        self.key.len() >= name.len() + 2 && Raw::trusted(&self.key).as_word() == name
+        match (self.key.as_bytes(), name.as_bytes()) {
+            // Most are told apart without being read.
+            ([_, first, ..], [other, ..]) if first != other && *first != b'\\' => false,
+            _ => Raw::trusted(&self.key).as_word() == name,
+        }
     }
 }
 
@@ -34,7 +39,9 @@ impl<'a> Draft<'a> {
 
     /// Replaces a field in its place, or adds it at the end.
     pub(crate) fn set(&mut self, name: &str, value: &dyn ToJson) -> &mut Self {
-        self.set_text(name, to_text(value).into())
+        let mut json = String::with_capacity(USUAL_VALUE);
+        value.write_json(&mut json);
+        self.set_text(name, json.into())
     }
 
     pub(crate) fn set_text(&mut self, name: &str, json: Cow<'a, str>) -> &mut Self {

@@ -85,9 +85,15 @@ pub(crate) struct Payload {
     names: u64,
     /// Where the last value before the first of stdq's own fields ends. They mostly come last.
     before_own_fields: u32,
-    /// The value of the last of them, which is mostly the only one.
-    last_own_field: Range<u32>,
+    last_member: LastMember,
     has_unknown_field: bool,
+}
+
+/// It is found with no search, and is mostly the one that is asked for: a mark, or a job's time.
+#[derive(Clone, Debug, Default)]
+struct LastMember {
+    name_length: u32,
+    value: Range<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,16 +112,19 @@ pub(super) struct Outline {
     marked: bool,
     names: u64,
     before_own_fields: usize,
-    last_own_field: Range<u32>,
+    last_member: LastMember,
     has_unknown_field: bool,
 }
 
 impl Outline {
     pub(super) fn note(&mut self, name: &[u8], value: Range<usize>) {
         self.names |= bit_of(name);
+        self.last_member = LastMember {
+            name_length: name.len() as u32,
+            value: value.start as u32..value.end as u32,
+        };
         if is_own(name) {
             self.marked = true;
-            self.last_own_field = value.start as u32..value.end as u32;
             self.has_unknown_field |= !str::from_utf8(name).is_ok_and(is_known);
         } else if !self.marked {
             self.before_own_fields = value.end;
@@ -180,7 +189,7 @@ impl Payload {
             has_settings: outline.has_settings,
             names: outline.names,
             before_own_fields: outline.before_own_fields as u32,
-            last_own_field: outline.last_own_field,
+            last_member: outline.last_member,
             has_unknown_field: outline.has_unknown_field,
             text,
         })
@@ -229,8 +238,8 @@ impl Payload {
         let is_own = is_own(name.as_bytes());
         let found = if (is_own && !self.marked) || self.names & bit_of(name.as_bytes()) == 0 {
             None
-        } else if is_own && self.last_own_field_is(name) {
-            let Range { start, end } = self.last_own_field;
+        } else if self.last_member_is(name) {
+            let Range { start, end } = self.last_member.value;
             Some(Raw::trusted(&self.text[start as usize..end as usize]))
         } else if is_own && self.before_own_fields > 0 {
             Raw::member_after(&self.text, self.before_own_fields as usize, name)
@@ -241,12 +250,13 @@ impl Payload {
     }
 
     /// False also if its name is not written in the usual way.
-    fn last_own_field_is(&self, name: &str) -> bool {
-        let before = &self.text.as_bytes()[..self.last_own_field.start as usize];
-        let [before @ .., b'"', b':'] = before else {
+    fn last_member_is(&self, name: &str) -> bool {
+        let LastMember { name_length, value } = &self.last_member;
+        let [before @ .., b'"', b':'] = &self.text.as_bytes()[..value.start as usize] else {
             return false;
         };
-        !self.has_unknown_field && before.ends_with(name.as_bytes())
+        *name_length as usize == name.len()
+            && matches!(before.strip_suffix(name.as_bytes()), Some([.., b'"']))
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -400,6 +410,15 @@ mod tests {
             let job = Payload::parse(text.into()).unwrap();
             assert_eq!(job.string(field::CURSOR).as_deref(), Some("b"), "{text}");
             assert!(!job.has(field::HIDDEN));
+        }
+    }
+
+    #[test]
+    fn a_last_member_whose_name_only_ends_alike_is_not_taken_for_another() {
+        for last in [r#"x\"name"#, r"\name", "surname"] {
+            let text = format!(r#"{{"class":"A","name":1,"{last}":2}}"#);
+            let job = Payload::parse(text.into()).unwrap();
+            assert_eq!(job.number("name"), Some(1), "{last}");
         }
     }
 }

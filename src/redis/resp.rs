@@ -97,6 +97,13 @@ impl<T: Word + ?Sized> Word for &T {
     }
 }
 
+/// One word, made of both.
+impl Word for (&str, &str) {
+    fn add_to(&self, words: &mut dyn Words) {
+        words.push(&[self.0.as_bytes(), self.1.as_bytes()]);
+    }
+}
+
 macro_rules! words {
     ($($($type:ty),+ => |$word:ident| $bytes:expr;)+) => {$($(
         impl Word for $type {

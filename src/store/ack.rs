@@ -15,7 +15,7 @@ pub(crate) struct Ack {
     pub id: HeldId,
     pub disposition: Disposition,
     /// The job as it was fetched. `None` for the usual one, which no capability needs to hear of.
-    pub job: Option<Box<Payload>>,
+    pub job: Option<Payload>,
     /// Those that it gives back.
     pub slots: Slots,
     pub effects: Option<Box<Effects>>,
@@ -91,7 +91,7 @@ impl Ack {
         let fate = Fate::after(&self.disposition);
         Some(Acked {
             effects: self.effects.as_deref(),
-            ..Acked::new(number, self.job.as_deref()?, queue, fate)
+            ..Acked::new(number, self.job.as_ref()?, queue, fate)
         })
     }
 }

@@ -8,6 +8,10 @@ use crate::redis::resp::Words;
 const LIST: u8 = 0xdd;
 const NUMBER: u8 = 0xce;
 const TEXT: u8 = 0xdb;
+/// Below these bounds a number is its own first byte, and a text's length is added to `SHORT_TEXT`.
+const SMALL: usize = 128;
+const SHORT: usize = 32;
+const SHORT_TEXT: u8 = 0xa0;
 
 /// A list, which is valid whenever it is read. Items go to the innermost list that is open.
 pub(crate) struct Packed {
@@ -79,8 +83,11 @@ impl Packed {
 
     fn start_item(&mut self, kind: u8, number: usize) {
         self.count_item();
-        let [a, b, c, d] = (number as u32).to_be_bytes();
-        self.bytes.extend_from_slice(&[kind, a, b, c, d]);
+        match (kind, (number as u32).to_be_bytes()) {
+            (NUMBER, [.., last]) if number < SMALL => self.bytes.push(last),
+            (TEXT, [.., last]) if number < SHORT => self.bytes.push(SHORT_TEXT + last),
+            (_, [a, b, c, d]) => self.bytes.extend_from_slice(&[kind, a, b, c, d]),
+        }
     }
 
     fn count_item(&mut self) {

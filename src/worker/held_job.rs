@@ -161,7 +161,7 @@ impl HeldJob {
     pub(super) fn ack_unstarted(&self, disposition: Disposition) -> Ack {
         let is_of_interest = self.has_a_mark || disposition == Disposition::Expired;
         Ack {
-            job: is_of_interest.then(|| Box::new(self.payload.clone())),
+            job: is_of_interest.then(|| self.payload.clone()),
             slots: self.slots.clone(),
             ..Ack::unread(self.id.clone(), disposition)
         }

@@ -86,12 +86,18 @@ impl Capability for UniqueJobs {
 
     fn pushed(&self, moves: &mut Moves, jobs: &[Entry]) {
         let (mut locks, mut debounced) = (Packed::new(), Packed::new());
+        let prefix = moves.keys.lock("");
         for (number, Entry { payload: job, .. }) in (1..).zip(jobs) {
-            let Some((lock, ttl)) = Lock::of(job).zip(ttl_of(job)) else {
+            let Some(Lock {
+                name,
+                until,
+                ttl: Some(ttl),
+            }) = Lock::of(job)
+            else {
                 continue;
             };
-            let (key, ttl) = (moves.keys.lock(&lock.name), milliseconds(ttl));
-            if lock.until == Until::Replaced {
+            let (key, ttl) = ((&*prefix, &*name), milliseconds(ttl));
+            if until == Until::Replaced {
                 debounced.row(number, &[&key, &ttl, &job.edit().remove(&["jid"]).finish()]);
             } else {
                 // A batch cannot wait for a job that has left no lock.
@@ -105,8 +111,8 @@ impl Capability for UniqueJobs {
     /// Were such a lock released after the start, a push in between would be dropped, although the
     /// job may already have read what that push was about.
     fn start(&self, job: &Payload) -> Start {
-        match until_of(job) {
-            Some(Until::Started) => Start::First,
+        match job.get(FIELD).and_then(|mark| member(mark, "until")) {
+            Some(until) if until_of(until) == Until::Started => Start::First,
             _ => Start::Unrecorded,
         }
     }
@@ -124,11 +130,12 @@ impl Capability for UniqueJobs {
 
     fn acked(&self, moves: &mut Moves, jobs: &[Acked]) {
         let (mut released, mut outlasting) = (Groups::default(), Packed::new());
+        let prefix = moves.keys.lock("");
         for ack in jobs.iter().filter(|ack| ack.fate.is_an_end()) {
             let Some(lock) = Lock::of(ack.job) else {
                 continue;
             };
-            let (key, jid) = (moves.keys.lock(&lock.name), ack.job.jid());
+            let (key, jid) = ((&*prefix, &*lock.name), ack.job.jid());
             match (lock.until, ack.fate) {
                 (Until::Ttl, Fate::Succeeded) => {
                     outlasting.row(ack.number, &[&key, &jid, &"ended"])
@@ -149,31 +156,31 @@ impl Capability for UniqueJobs {
 pub(crate) struct Lock {
     pub name: String,
     pub until: Until,
+    /// How long after the job is due it lasts at most.
+    ttl: Option<Duration>,
 }
 
 impl Lock {
     pub(crate) fn of(job: &Payload) -> Option<Self> {
-        Some(Self {
-            name: [job.class(), ":", &member(job, "key")?.as_word()].concat(),
-            until: until_of(job).unwrap_or(Until::Done),
-        })
+        let (mut key, mut until, mut ttl) = (None, Until::Done, None);
+        for (name, value) in job.get(FIELD)?.members() {
+            match &*name.as_word() {
+                "key" => key = Some(value.as_word()),
+                "until" => until = until_of(value),
+                "ttl" => ttl = u64::from_json(value).ok().map(Duration::from_millis),
+                _ => {}
+            }
+        }
+        let name = [job.class(), ":", &key?].concat();
+        Some(Self { name, until, ttl })
     }
 }
 
-fn until_of(job: &Payload) -> Option<Until> {
-    Until::from_json(member(job, "until")?).ok()
+fn until_of(value: Raw) -> Until {
+    Until::from_json(value).unwrap_or(Until::Done)
 }
 
 /// It stops at the first by that name, since stdq wrote the mark.
-fn member<'a>(job: &'a Payload, name: &str) -> Option<Raw<'a>> {
-    let mut members = job.get(FIELD)?.members();
-    Some(members.find(|(key, _)| key.as_word() == name)?.1)
-}
-
-/// How long after the job is due its lock lasts at most.
-fn ttl_of(job: &Payload) -> Option<Duration> {
-    job.get(FIELD)?
-        .member("ttl")
-        .ok()
-        .map(Duration::from_millis)
+fn member<'a>(mark: Raw<'a>, name: &str) -> Option<Raw<'a>> {
+    Some(mark.members().find(|(key, _)| key.as_word() == name)?.1)
 }

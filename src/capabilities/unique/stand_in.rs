@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{FIELD, Lock, Until, ttl_of};
+use super::{FIELD, Lock, Until};
 use crate::capabilities::stand_in::{Added, Original, StandIn, World};
 use crate::capabilities::{Acked, Fate, Started, results};
 use crate::clock::Moment;
@@ -22,7 +22,7 @@ impl StandIn for Locks {
     fn pushed(&mut self, added: &mut Added, world: &mut World) {
         let job = &added.entry.payload;
         let Some((lock, ttl)) = Lock::of(job)
-            .zip(ttl_of(job))
+            .and_then(|lock| lock.ttl.map(|ttl| (lock, ttl)))
             .filter(|_| !added.had_mark(FIELD))
         else {
             return;

@@ -78,9 +78,9 @@ end
 -- and may leave functions in `once_placed`, for what must not be written unless the jobs are.
 local added, once_placed
 
--- A job that is being admitted has `old_marks`. It has been through the steps of those already.
+-- A job that is being admitted may have `old_marks`. It has been through the steps of those already.
 local function had_mark(job, name)
-  return job.old_marks and job.old_marks ~= '' and job.old_marks:find(name, 1, true)
+  return job.old_marks and job.old_marks:find(name, 1, true)
 end
 
 --   rows   the queue, when the job is due or '', its jid, and its payload's index

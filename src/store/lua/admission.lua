@@ -12,7 +12,7 @@ end
 
 -- Reads from a queue's front, which is its right end, as far as a script may.
 local function read_front(list, from, most)
-  local jobs, read = {}, 0
+  local jobs, read = list_for(most), 0
   repeat
     local count = math.min(chunk_size(read), most - read)
     local chunk = call('LRANGE', list, -from - read - count, -from - read - 1)
@@ -27,9 +27,10 @@ end
 function steps.read_unadmitted(queue, identity, turn_milliseconds, most)
   local turn = OWN .. 'admitter:' .. queue
   if (tolerate(call, 'GET', turn) or identity) ~= identity then return 0 end
-  local picked, size = {}, 0
-  if not admitting.written then return picked end
-  for place, payload in ipairs(read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))) do
+  if not admitting.written then return {} end
+  local front = read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))
+  local picked, size = list_for(2 * #front), 0
+  for place, payload in ipairs(front) do
     if may_need_admission(payload, admitting.screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
   end
   if size > 0 then call('SET', turn, identity, 'PX', turn_milliseconds) end
@@ -75,8 +76,9 @@ end
 function steps.link_admitted(rows)
   added.from = admitting.queue
   for number, job in ipairs(added) do
-    job.row, job.old_marks = 3 * rows[2 * number - 1] - 2, rows[2 * number]
+    job.row = 3 * rows[2 * number - 1] - 2
     job.place = admitting.rows[job.row]
+    if rows[2 * number] ~= '' then job.old_marks = rows[2 * number] end
   end
 end
 
@@ -146,7 +148,7 @@ function steps.end_admission()
   local count = rows[#rows - 2]
   admitting.written = admitting.written and count
   if not admitting.front and replace_one_by_one(list, rows) then return end
-  local front, kept, size = admitting.front or call('LRANGE', list, -count, -1), {}, 0
+  local front, kept, size = admitting.front or call('LRANGE', list, -count, -1), list_for(count), 0
   for at = 1, #rows, 3 do front[count + 1 - rows[at]] = rows[at + 2] ~= '' and rows[at + 2] end
   for i = 1, count do
     if front[i] then kept[size + 1], size = front[i], size + 1 end

@@ -138,7 +138,7 @@ impl WorkerState {
             Err(job) => job.payload.clone(),
         };
         if is_of_interest {
-            ack.job = Some(Box::new(payload));
+            ack.job = Some(payload);
         } else {
             self.buffers.recycle(payload.into_bytes());
         }
