@@ -275,11 +275,11 @@ impl Clock {
 
     /// Whether it was set in the last second.
     pub(crate) fn is_fresh(&self) -> bool {
-        self.was_set_within(Self::FRESH_FOR)
+        self.elapsed() - (Self::FRESH_FOR.as_micros() as i64) < self.set_at.load(Ordering::Acquire)
     }
 
-    pub(crate) fn was_set_within(&self, span: Duration) -> bool {
-        self.elapsed() - (span.as_micros() as i64) < self.set_at.load(Ordering::Acquire)
+    pub(crate) fn was_set_since(&self, time: Instant) -> bool {
+        ((time - self.origin).as_micros() as i64) < self.set_at.load(Ordering::Acquire)
     }
 
     fn elapsed(&self) -> i64 {

@@ -170,8 +170,8 @@ impl Moves<'_> {
             if let Disposition::Moved(place, payload) = &ack.disposition
                 && let Some((set, score)) = self.sorted_place(*place)
             {
-                let payload = self.apart(payload.as_bytes());
-                by_set.rows(&set).row(*number, &[&score]).number(payload);
+                let row = by_set.rows(&set).row(*number, &[&score]);
+                self.add_payload(row, payload.as_bytes());
             } else if ack.disposition.has_a_place() && !ack.goes_to_the_front() {
                 self.for_job(*number, &mut |moves| moves.place_one(held, ack));
             }

@@ -128,8 +128,8 @@ impl Store {
                 Decision::Pass(payload) => payload,
                 _ => "",
             };
-            let old = moves.apart(&job.bytes);
-            rows.number(job.place).number(old).words(&[&replacement]);
+            moves.add_payload(rows.number(job.place), &job.bytes);
+            rows.words(&[&replacement]);
             if let Decision::Admit(entry, marks) = decision {
                 admitted.push(entry.clone());
                 old_marks.push(marks);

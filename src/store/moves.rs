@@ -10,6 +10,8 @@ use crate::redis::{Command, Connection, Reply, Script, Word};
 
 /// Lua's `unpack` fails at 8,000 values. Pairs and triples both divide this.
 const MAX_WORDS: usize = 996;
+/// Some servers limit the arguments of a call.
+const MAX_APART: usize = 1536;
 
 /// Moves that run in one atomic call. Each writes a job's new place before it removes the old one.
 pub(crate) struct Moves<'a> {
@@ -101,9 +103,17 @@ impl Moves<'_> {
 
     /// Sends a payload as an argument of its own, and returns its index in `ARGV`. Redis's Lua hashes
     /// every byte of every string, so among the steps it would cost twice as much.
-    pub(crate) fn apart(&mut self, payload: &[u8]) -> usize {
+    pub(super) fn apart(&mut self, payload: &[u8]) -> usize {
         self.apart.push(&[payload]);
         self.apart.len() + 1
+    }
+
+    /// Adds a word to a row that Lua's `payload_of` turns into this payload.
+    pub(crate) fn add_payload(&mut self, row: &mut Packed, payload: &[u8]) {
+        match self.apart.len() < MAX_APART {
+            true => row.number(self.apart(payload)),
+            false => row.words(&[&payload]),
+        };
     }
 
     /// A step with some more words.

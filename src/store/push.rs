@@ -215,8 +215,8 @@ impl Moves<'_> {
         let mut rows = Packed::new();
         for (number, Entry { payload, queue, at }) in (1..).zip(jobs) {
             let due = at.map(|time| time.to_string()).unwrap_or_default();
-            rows.row(number, &[&&**queue, &due, &payload.jid()])
-                .number(self.apart(payload.text().as_bytes()));
+            let row = rows.row(number, &[&&**queue, &due, &payload.jid()]);
+            self.add_payload(row, payload.text().as_bytes());
         }
         self.bulk_step(&ADD, &[&"begin_adding"], &rows)
     }

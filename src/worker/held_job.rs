@@ -25,6 +25,7 @@ pub(super) struct HeldJob {
     pub claim: Option<Box<JobClaim>>,
     pub seat_need: Option<SeatNeed>,
     pub seat: Option<Seat>,
+    pub fetched_at: Instant,
     /// After this it must not start: another worker could run it sooner, or the lease may be over.
     pub start_by: Instant,
     /// One bit for each `Reason` that it has been given.
@@ -78,7 +79,7 @@ impl DerefMut for Unstarted {
 }
 
 impl HeldJob {
-    pub(super) fn new(id: HeldId, payload: Payload, start_by: Instant) -> Self {
+    pub(super) fn new(id: HeldId, payload: Payload, fetched_at: Instant) -> Self {
         Self {
             id,
             has_a_mark: payload.has_a_mark(),
@@ -89,7 +90,8 @@ impl HeldJob {
             claim: None,
             seat_need: None,
             seat: None,
-            start_by,
+            fetched_at,
+            start_by: fetched_at,
             told: AtomicU8::new(0),
             remarks: AtomicU8::new(0),
             heeds_deadline: AtomicBool::new(false),

@@ -21,7 +21,7 @@ const UNTIL_AN_UPGRADE: Duration = Duration::from_secs(60);
 
 /// What the jobs of one fetch share.
 pub(super) struct Intake<'a> {
-    pub start_by: Instant,
+    pub fetched_at: Instant,
     /// The classes whose jobs wait for room in Redis.
     pub put_off: Vec<String>,
     /// The queues to which a job returns for admission. Those behind it must not overtake it.
@@ -36,7 +36,7 @@ impl Shared {
             Ok(payload) => payload,
             Err(disposition) => return Arrival::acked(Ack::unread(fetched.id, disposition)),
         };
-        let mut job = HeldJob::new(fetched.id, payload, intake.start_by);
+        let mut job = HeldJob::new(fetched.id, payload, intake.fetched_at);
         job.handler = self.registry.position(job.payload.class());
         let shape = self.shapes.of(job.handler, &job.payload);
         let options = self.options(&job);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Shared;
 use super::held_job::HeldJob;
@@ -17,9 +17,6 @@ use crate::job::{
 use crate::json::Value;
 use crate::log::{Count, LogLevel, RunEvent, Subject};
 use crate::store::{Ack, Ending};
-
-/// One reading serves a whole backlog of expired jobs for this long.
-const JUST_READ: Duration = Duration::from_millis(5);
 
 pub(super) struct Run<'a> {
     shared: &'a Shared,
@@ -46,7 +43,7 @@ impl<'a> Run<'a> {
             return None;
         }
         // Redis's clock may have stepped back since it was read, and the job be from after that.
-        if !store.clock.was_set_within(JUST_READ) && store.read_clock().is_err() {
+        if !store.clock.was_set_since(self.job.fetched_at) && store.read_clock().is_err() {
             return Some(self.job.ack_unstarted(Disposition::Requeue));
         }
         let expired = Outcome::expired(&self.context())?;

@@ -162,9 +162,8 @@ impl Shared {
         drop(token);
 
         let arrivals = &mut plan.buffers.arrivals;
-        let lease_ends = sent + self.holder.lease;
         let mut intake = Intake {
-            start_by: lease_ends,
+            fetched_at: sent + round_trip,
             put_off: self.room.classes_to_put_off(),
             returning: Vec::new(),
             spare_jobs: &mut plan.buffers.jobs,
@@ -183,7 +182,7 @@ impl Shared {
             }
         }
         // The timeout starts only now, or a job that is slow to read would go back for ever.
-        let start_by = lease_ends.min(Instant::now() + PREFETCH_TIMEOUT);
+        let start_by = (sent + self.holder.lease).min(Instant::now() + PREFETCH_TIMEOUT);
         for arrival in arrivals {
             arrival.start_by(start_by);
         }

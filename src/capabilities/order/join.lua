@@ -70,7 +70,7 @@ local function turn_of(number)
 end
 
 -- A job goes behind its key's first, or becomes that, unless it is deferred.
---   rows   a key, the job's class, and the index of its payload without "enqueued_at" and the closing brace
+--   rows   a key, the job's class, and its payload without "enqueued_at" and the closing brace
 function steps.join_orders(rows)
   local first_of, firsts, behind, deferral = {}, {}, {}, begin_deferral()
   once_placed[#once_placed + 1] = function()
@@ -79,7 +79,7 @@ function steps.join_orders(rows)
     tolerate(end_deferral, deferral)
   end
   for at = 1, #rows, 4 do
-    local job, key, open_payload = added[rows[at]], rows[at + 1], ARGV[rows[at + 3]]
+    local job, key, open_payload = added[rows[at]], rows[at + 1], payload_of(rows[at + 3])
     first_of[key] = first_of[key] or call('HGET', FIRSTS, key)
     local is_first = first_of[key] == job.jid and had_mark(job, 'stdq_order')
     if added.from then note_admitted(deferral, job, key) end

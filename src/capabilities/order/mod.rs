@@ -79,8 +79,8 @@ impl Capability for OrderedJobs {
             if let Some(order) = Turn::of(job) {
                 // The script that releases a job adds the time.
                 let unstamped = job.edit().remove(&["enqueued_at", TURN]).finish();
-                let open = moves.apart(&unstamped.as_bytes()[..unstamped.len() - 1]);
-                rows.row(number, &[&&*order.key, &job.class()]).number(open);
+                let row = rows.row(number, &[&&*order.key, &job.class()]);
+                moves.add_payload(row, &unstamped.as_bytes()[..unstamped.len() - 1]);
             }
         }
         moves.bulk_step(&JOIN, &[&"join_orders"], &rows);

@@ -83,11 +83,11 @@ local function had_mark(job, name)
   return job.old_marks and job.old_marks:find(name, 1, true)
 end
 
---   rows   the queue, when the job is due or '', its jid, and its payload's index
+--   rows   the queue, when the job is due or '', its jid, and its payload
 function steps.begin_adding(rows)
   added, once_placed = list_for(#rows / 5), {}
   for at = 1, #rows, 5 do
-    added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = ARGV[rows[at + 4]], is_placed = false}
+    added[rows[at]] = {queue = rows[at + 1], due = rows[at + 2], jid = rows[at + 3], payload = payload_of(rows[at + 4]), is_placed = false}
   end
 end
 

@@ -54,11 +54,11 @@ end
 
 -- Goes on only if these jobs are still as and where they were read. Otherwise the result is 2. Nothing
 -- less than the whole payload will do, since another worker may have admitted a job in its place.
---   rows   a job's place, its payload's index, and what replaces it there or ''
+--   rows   a job's place, its payload, and what replaces it there or ''
 function steps.begin_admission(queue, rows)
   call('DEL', OWN .. 'admitter:' .. queue)
   local list = NAMESPACE .. 'queue:' .. queue
-  local newcomers = count_newcomers(list, rows[1], ARGV[rows[2]])
+  local newcomers = count_newcomers(list, rows[1], payload_of(rows[2]))
   if not newcomers then return 2 end
   if newcomers > 0 then move_back(rows, newcomers) end
   local count = rows[#rows - 2]
@@ -66,7 +66,7 @@ function steps.begin_admission(queue, rows)
   local front = #rows > count / 2 and call('LRANGE', list, -count, -1)
   for at = 1, #rows, 3 do
     local payload = front and front[#front + 1 - rows[at]] or call('LINDEX', list, -rows[at])
-    if payload ~= ARGV[rows[at + 1]] then return 2 end
+    if payload ~= payload_of(rows[at + 1]) then return 2 end
   end
   admitting.queue, admitting.list, admitting.front, admitting.rows = queue, list, front, rows
 end

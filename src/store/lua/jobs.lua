@@ -39,11 +39,11 @@ function steps.try_for_job(number, list)
   if is_in[tonumber(number)] then tolerate(run_steps, list) end
 end
 
---   rows   a score, and a payload's index
+--   rows   a score and a payload
 function steps.add_jobs_to_set(set, rows)
   local words, count = list_for(#rows), 0
   for at = 1, #rows, 3 do
-    if is_in[rows[at]] then words[count + 1], words[count + 2], count = rows[at + 1], ARGV[rows[at + 2]], count + 2 end
+    if is_in[rows[at]] then words[count + 1], words[count + 2], count = rows[at + 1], payload_of(rows[at + 2]), count + 2 end
   end
   local added, problem = pcall(call_over, 'ZADD', set, words)
   if added then return end

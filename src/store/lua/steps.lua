@@ -60,6 +60,11 @@ local function list_for(count)
   return {unpack(NOTHING, 1, math.min(count, 4000))}
 end
 
+-- A payload in a row is an index in ARGV, unless the call had too many arguments for that.
+local function payload_of(word)
+  return ARGV[word] or word
+end
+
 -- Applies a command to a list of any length. Lua's `unpack` fails at 8,000 values.
 local function call_over(command, key, words)
   last_key = key

@@ -101,6 +101,12 @@ fn no_call_has_thousands_of_arguments() {
     let delayed = (3000..6000).map(|number| failing(number).delay(HOUR));
     client.push_all(delayed).unwrap();
     client.push_batch(batch(), members(2000)).unwrap();
+    let ordered = |number| {
+        PROBE
+            .with(format!("{number}"))
+            .ordered(stdq::Order::by("0"))
+    };
+    client.push_all((0..1000).map(ordered)).unwrap();
     redis.make_due("schedule");
     let worker = stdq::Worker::new(client.clone(), Probe::default().handlers(&COSTLY));
     let worker = worker.log_level(stdq::LogLevel::Off).until_empty(true);

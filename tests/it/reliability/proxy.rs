@@ -258,12 +258,11 @@ impl Shared {
     /// The rule sees the start of a request, with each word of a script's packed
     /// moves on a line of its own.
     fn judge(&self, request: &[u8]) -> Option<Fault> {
-        let (mut text, mut rest) = (Vec::new(), &request[..request.len().min(100_000)]);
-        while let [_, after @ ..] = rest {
-            let is_header = matches!(rest, [0xce | 0xdb | 0xdd, 0, _, _, _, ..]);
-            text.extend_from_slice(if is_header { b"\r\n" } else { &rest[..1] });
-            rest = &after[if is_header { 4 } else { 0 }..];
-        }
+        let request = &request[..request.len().min(100_000)];
+        let text = match request.windows(3).position(|bytes| bytes == b"\r\n\xdd") {
+            Some(at) => [&request[..at], &unpacked(&request[at + 2..])].concat(),
+            None => request.to_vec(),
+        };
         self.rule.lock().unwrap()(&String::from_utf8_lossy(&text))
     }
 
@@ -289,6 +288,28 @@ impl Shared {
             }
         }
     }
+}
+
+/// Each text in a list in MessagePack, on a line of its own, and then whatever follows the list.
+fn unpacked(mut rest: &[u8]) -> Vec<u8> {
+    let (mut lines, mut items_left) = (Vec::new(), 1);
+    while items_left > 0 {
+        let (kind, number, after) = match *rest {
+            [0..0x80, ..] => (0xce, 0, &rest[1..]),
+            [short @ 0xa0..0xc0, ..] => (0xdb, u32::from(short - 0xa0), &rest[1..]),
+            [kind, a, b, c, d, ..] => (kind, u32::from_be_bytes([a, b, c, d]), &rest[5..]),
+            _ => break,
+        };
+        (rest, items_left) = (after, items_left - 1);
+        if kind == 0xdd {
+            items_left += number;
+        } else if kind == 0xdb {
+            let (text, after) = rest.split_at(rest.len().min(number as usize));
+            lines.extend([b"\r\n", text].concat());
+            rest = after;
+        }
+    }
+    [&lines, rest].concat()
 }
 
 /// One command, as it is on the wire.
