@@ -138,8 +138,12 @@ impl FetchReply {
     }
 
     /// The newly held jobs, in order.
-    pub(crate) fn take_jobs(&mut self, request: &SyncRequest) -> impl Iterator<Item = Fetched> {
-        let mut number = request.fetch.map_or(0, |fetch| fetch.first_number);
+    pub(crate) fn take_jobs(
+        &mut self,
+        fetch: Option<Fetch>,
+        queues: &[Queue],
+    ) -> impl Iterator<Item = Fetched> {
+        let mut number = fetch.map_or(0, |fetch| fetch.first_number);
         let mut queue = None;
         let mut line = None;
         iter::from_fn(move || {
@@ -148,11 +152,11 @@ impl FetchReply {
                     Reply::Bytes(payload) => break payload,
                     pair @ Reply::Array(_) => {
                         let [index, name] = pair.into_parts();
-                        queue = name_at(&index, request.queues);
+                        queue = name_at(&index, queues);
                         line = Some(name.text().into());
                     }
                     index => {
-                        queue = name_at(&index, request.queues);
+                        queue = name_at(&index, queues);
                         line = None;
                     }
                 }

@@ -1,6 +1,7 @@
 //! The names of keys.
 
 use super::peer::{self, Peer};
+use super::sidekiq::Sidekiq;
 use crate::clock::{Date, Moment};
 use crate::error::Result;
 use crate::job::Format;
@@ -29,7 +30,12 @@ impl Keys {
     }
 
     pub(crate) fn peer(&self) -> &'static dyn Peer {
-        self.peer
+        // A build that has only one format can then call it directly.
+        if cfg!(feature = "resque") {
+            self.peer
+        } else {
+            &Sidekiq
+        }
     }
 
     /// A key that Ruby also uses.

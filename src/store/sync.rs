@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::ack::Recording;
 use super::fetch::{Fetch, FetchReply, Screen};
 use super::{Ack, Answer, Answers, HeldId, Holder, Moves, Queue, Store, Unrecorded};
 use crate::capabilities::Started;
-use crate::capabilities::limits::{Claim, ClaimResult, Limits, Slots};
+use crate::capabilities::limits::{Claim, ClaimResult, Claiming, Limits, Looks, Slots};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Payload;
@@ -63,6 +64,16 @@ pub(crate) struct SyncReply {
     pub evicted: bool,
 }
 
+/// To the results of a sync's moves.
+struct Handles {
+    recording: Recording,
+    evicted: Answer<bool>,
+    claiming: Claiming,
+    gone: Option<Answer<Vec<usize>>>,
+    fetched: Option<Answer<Reply>>,
+    looks: Option<Answer<Looks>>,
+}
+
 impl Store {
     pub(crate) fn sync(
         &self,
@@ -75,50 +86,43 @@ impl Store {
         if needs_room {
             moves.refuse_when_full();
         }
-        match self.sync_with(moves, connection, holder, request, &|_| true) {
-            Err(error) if needs_room && is_out_of_memory(&error) => {}
-            outcome => return outcome,
+        let mut handles = moves.sync(holder, request, &|_| true);
+        let mut answers = moves.send(connection);
+        let is_full = needs_room && answers.as_ref().is_err_and(is_out_of_memory);
+        if is_full {
+            moves = self.moves_by(holder);
+            handles = moves.sync(holder, request, &|ack| !ack.grows());
+            answers = moves.send(connection);
         }
-        let moves = self.moves_by(holder);
-        let mut reply = self.sync_with(moves, connection, holder, request, &|ack| !ack.grows())?;
-        let waiting = (0..request.acks.len()).filter(|&index| request.acks[index].grows());
+        drop(moves);
+        let mut reply = self.read_sync(request, handles, answers?)?;
+        let waiting = (0..request.acks.len()).filter(|&at| is_full && request.acks[at].grows());
         reply
             .unrecorded
             .extend(waiting.map(|index| (index, Unrecorded::Full)));
         Ok(reply)
     }
 
-    fn sync_with(
+    #[inline(never)]
+    fn read_sync(
         &self,
-        mut moves: Moves,
-        connection: &mut Connection,
-        holder: &Holder,
         request: &SyncRequest,
-        is_recorded: &dyn Fn(&Ack) -> bool,
+        handles: Handles,
+        mut answers: Answers,
     ) -> Result<SyncReply> {
-        moves.pause_limits(request.acks);
-        let recording = moves.ack(holder, request.done, request.acks, is_recorded);
-        moves.record_starts(&holder.held, request.started).end();
-        let evicted = moves.open_sync(holder, request);
-        let claiming = moves.claim(&request.slots_to_claim());
-        let gone = moves.record_claims(holder, request);
-        let fetched = request.fetch.map(|fetch| moves.fetch(fetch));
-        let looks = request.limits.as_ref().map(|_| moves.end_limits());
-
-        let mut answers = moves.send(connection)?;
         let mut reply = SyncReply {
-            unrecorded: recording.unrecorded(&mut answers)?,
-            evicted: answers.take(evicted)?,
+            unrecorded: handles.recording.unrecorded(&mut answers)?,
+            evicted: answers.take(handles.evicted)?,
             ..SyncReply::default()
         };
         if !reply.evicted {
-            let claimed = claiming.results(&mut answers);
-            reply.claims = self.read_claims(request, claimed, gone, &mut answers);
-            if let Some(fetched) = fetched {
+            let claimed = handles.claiming.results(&mut answers);
+            reply.claims = self.read_claims(request, claimed, handles.gone, &mut answers);
+            if let Some(fetched) = handles.fetched {
                 reply.fetched = FetchReply::read(answers.take(fetched)?, request.queues);
                 reply.waiting.extend(reply.fetched.stopped_at.clone());
             }
-            match looks.map(|looks| answers.take(looks)) {
+            match handles.looks.map(|looks| answers.take(looks)) {
                 Some(Ok(looks)) => reply.read_looks(request, looks),
                 Some(Err(error)) => self.complain(error),
                 None => {}
@@ -176,6 +180,27 @@ impl SyncRequest<'_> {
 }
 
 impl Moves<'_> {
+    /// Like `read_sync`, it has left the stack before the reply is parsed; `worker/sync.rs` says why.
+    #[inline(never)]
+    fn sync(
+        &mut self,
+        holder: &Holder,
+        request: &SyncRequest,
+        is_recorded: &dyn Fn(&Ack) -> bool,
+    ) -> Handles {
+        self.pause_limits(request.acks);
+        let recording = self.ack(holder, request.done, request.acks, is_recorded);
+        self.record_starts(&holder.held, request.started).end();
+        Handles {
+            recording,
+            evicted: self.open_sync(holder, request),
+            claiming: self.claim(&request.slots_to_claim()),
+            gone: self.record_claims(holder, request),
+            fetched: request.fetch.map(|fetch| self.fetch(fetch)),
+            looks: request.limits.as_ref().map(|_| self.end_limits()),
+        }
+    }
+
     /// Checks that the worker may still take jobs, and frees the acked jobs' slots. The answer is
     /// true if it may not, and then no later move runs.
     fn open_sync(&mut self, holder: &Holder, request: &SyncRequest) -> Answer<bool> {
@@ -218,7 +243,7 @@ impl Moves<'_> {
 }
 
 impl SyncReply {
-    fn read_looks(&mut self, request: &SyncRequest, looks: Vec<(usize, Option<Duration>)>) {
+    fn read_looks(&mut self, request: &SyncRequest, looks: Looks) {
         for (index, wait) in looks {
             let queue = request.queues.get(index);
             self.waiting.extend(queue.map(|queue| queue.name.clone()));

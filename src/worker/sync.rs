@@ -50,9 +50,12 @@ impl Shared {
         self.call_for_help(&mut state, now);
         drop(state);
 
-        let mut outcome = token.and_then(|token| {
+        let mut exchange = Exchange::new(now, self.admitter.round());
+        let outcome = token.and_then(|token| {
             catching_panics("a call to Redis", || {
-                self.exchange(token, &mut plan, is_stopping)
+                self.call(token, &mut plan, &mut exchange, is_stopping)?;
+                self.read_reply(&mut plan, &mut exchange);
+                Ok(())
             })
         });
         self.outage_log.note(&self.log, outcome.as_ref().err());
@@ -60,26 +63,20 @@ impl Shared {
 
         let mut state = self.state();
         let now = Instant::now();
-        let fetched = outcome.as_ref().map_or(0, |exchange| exchange.fetched);
-        state
-            .demand
-            .answered(plan.fetch.map_or(0, |fetch| fetch.wanted), fetched);
-        let mut read_ahead = None;
-        if let Ok(exchange) = &mut outcome {
-            read_ahead = exchange.read_ahead.take();
-            state.acks.put_aside(&mut exchange.waiting_for_room, now);
-        }
+        let wanted = plan.fetch.map_or(0, |fetch| fetch.wanted);
+        state.demand.answered(wanted, exchange.fetched);
+        state.acks.put_aside(&mut exchange.waiting_for_room, now);
         match outcome {
-            Ok(exchange) if exchange.reply.evicted => self.note_eviction(&mut state),
-            Ok(exchange) => self.learn(&mut state, &plan, &exchange, now),
+            Ok(()) if exchange.reply.evicted => self.note_eviction(&mut state),
+            Ok(()) => self.learn(&mut state, &plan, &exchange, now),
             Err(_) => state.link.lose_track(),
         }
         if requeues {
             state.link.requeue_closed();
         }
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
         state.link.sync_closed();
-        if let Some(jobs) = read_ahead {
+        if let Some(jobs) = exchange.read_ahead {
             self.call_for_help(&mut state, now);
             drop(state);
             self.prepare_to_admit(jobs);
@@ -119,13 +116,14 @@ impl Shared {
         Ok(())
     }
 
-    /// Makes the call. It leaves in the plan only what is still to be dealt with.
-    fn exchange(
+    #[inline(never)]
+    fn call(
         &self,
         mut token: Token,
         plan: &mut SyncPlan,
+        exchange: &mut Exchange,
         is_stopping: bool,
-    ) -> Result<Exchange> {
+    ) -> Result<()> {
         let claims: Vec<_> = plan
             .claims
             .jobs
@@ -133,7 +131,7 @@ impl Shared {
             .filter_map(|job| Some((job.claim.as_deref()?, &job.payload)))
             .collect();
         let started = Vec::from_iter(plan.started.iter().map(|job| job.started()));
-        let (round, screens) = (self.admitter.round(), self.admitter.screens());
+        let screens = self.admitter.screens();
         let request = SyncRequest {
             epoch: plan.epoch,
             done: &plan.buffers.done,
@@ -153,29 +151,34 @@ impl Shared {
             minds_memory: !is_stopping,
         };
         let connection = self.store().connection(&mut token)?;
-        let sent = Instant::now();
+        exchange.sent = Instant::now();
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
         let reply = self.store().sync(connection, &self.holder, &request);
         mem::swap(&mut connection.spare, &mut plan.buffers.payloads);
-        let mut reply = reply?;
-        let round_trip = sent.elapsed();
-        drop(token);
+        exchange.reply = reply?;
+        exchange.round_trip = exchange.sent.elapsed();
+        Ok(())
+    }
 
+    /// Takes in the jobs, and leaves in the plan only what is still to be dealt with.
+    #[inline(never)]
+    fn read_reply(&self, plan: &mut SyncPlan, exchange: &mut Exchange) {
+        let (reply, sent) = (&mut exchange.reply, exchange.sent);
         let arrivals = &mut plan.buffers.arrivals;
         let mut intake = Intake {
-            fetched_at: sent + round_trip,
+            fetched_at: sent + exchange.round_trip,
             put_off: self.room.classes_to_put_off(),
             returning: Vec::new(),
             spare_jobs: &mut plan.buffers.jobs,
         };
-        for job in reply.fetched.take_jobs(&request) {
+        for job in reply.fetched.take_jobs(plan.fetch, &plan.offer.queues) {
             arrivals.push(self.take_in(job, &mut intake));
         }
         // Jobs that go back for admission must come before those at which the fetch stopped.
         let to_admit = reply.fetched.to_admit.as_ref();
         let to_admit = to_admit.filter(|queue| !intake.returning.contains(queue));
-        let read_ahead = to_admit.and_then(|queue| self.admit(queue, round));
-        let fetched = arrivals.len();
+        exchange.read_ahead = to_admit.and_then(|queue| self.admit(queue, exchange.round));
+        exchange.fetched = arrivals.len();
         if !reply.evicted {
             for (job, result) in plan.claims.jobs.drain(..).zip(&reply.claims) {
                 arrivals.extend(self.after_claim(job, *result));
@@ -187,17 +190,10 @@ impl Shared {
             arrival.start_by(start_by);
         }
         let needed_room = plan.buffers.acks.iter().any(Ack::grows);
-        let waiting_for_room = self.keep_unrecorded(&mut plan.buffers, &reply.unrecorded);
+        exchange.waiting_for_room = self.keep_unrecorded(&mut plan.buffers, &reply.unrecorded);
         if needed_room {
-            self.note_room(&waiting_for_room);
+            self.note_room(&exchange.waiting_for_room);
         }
-        Ok(Exchange {
-            waiting_for_room,
-            read_ahead,
-            reply,
-            round_trip,
-            fetched,
-        })
     }
 
     /// A job whose new place is unfit goes to the dead set. If that is unfit too, it stays held
@@ -263,11 +259,28 @@ impl Shared {
     }
 }
 
-/// A call that Redis answered.
+/// What has come of one call.
 struct Exchange {
+    /// The admitter's, from before the call.
+    round: u64,
+    sent: Instant,
     reply: SyncReply,
     round_trip: Duration,
     fetched: usize,
     read_ahead: Option<ReadAhead>,
     waiting_for_room: Vec<Ack>,
+}
+
+impl Exchange {
+    fn new(now: Instant, round: u64) -> Self {
+        Self {
+            round,
+            sent: now,
+            reply: SyncReply::default(),
+            round_trip: Duration::ZERO,
+            fetched: 0,
+            read_ahead: None,
+            waiting_for_room: Vec::new(),
+        }
+    }
 }

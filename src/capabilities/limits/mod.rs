@@ -25,7 +25,7 @@ pub use option::Limit;
 #[cfg(feature = "admin")]
 pub use overrides::LimitOverride;
 
-pub(crate) use claims::{Claim, ClaimResult, Limits};
+pub(crate) use claims::{Claim, ClaimResult, Claiming, Limits, Looks};
 #[cfg(feature = "admin")]
 pub(crate) use declared::DeclaredLimit;
 pub(crate) use option::{LimitList, QueueLimits};

@@ -225,14 +225,14 @@ impl WorkerState {
     /// Takes back all that is left in a plan: acks still to be recorded, jobs whose claims got no
     /// answer, and arrivals.
     #[inline(never)]
-    pub(in crate::worker) fn end_sync(&mut self, mut plan: SyncPlan, now: Instant) {
+    pub(in crate::worker) fn end_sync(&mut self, plan: &mut SyncPlan, now: Instant) {
         for ack in plan.buffers.acks.drain(..) {
             self.acks.add(ack, now);
         }
         for id in plan.buffers.done.drain(..) {
             self.acks.add_done(id, now);
         }
-        for job in &plan.claims.jobs {
+        for job in plan.claims.jobs.drain(..) {
             self.acks.add(job.ack_unstarted(Disposition::Requeue), now);
         }
         if !plan.buffers.arrivals.is_empty() {
@@ -258,7 +258,7 @@ impl WorkerState {
             self.cancel(&name, now);
         }
 
-        self.buffers.give_back(plan.buffers);
+        self.buffers.give_back(mem::take(&mut plan.buffers));
         if !self.queues.any_active() && !self.jobs.has_granted() {
             self.buffers.queues_ran_out(now);
         }
@@ -299,12 +299,12 @@ mod tests {
         plan.buffers
             .arrivals
             .push(Arrival::Ready(HeldJob::limited(7, now)));
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
         assert!(state.needs_sync());
 
-        let plan = state.plan_sync(SyncedBy::Processor, now);
+        let mut plan = state.plan_sync(SyncedBy::Processor, now);
         assert_eq!((plan.claims.jobs.len(), plan.claims.starts), (1, 2));
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
         assert_eq!(acked(&mut state, now), [(7, Disposition::Requeue)]);
     }
 
@@ -317,7 +317,7 @@ mod tests {
             .arrivals
             .extend([7, 8].map(|number| Arrival::Ready(HeldJob::limited(number, now))));
         state.demand.answered(1, 2);
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
 
         let plan = state.plan_sync(SyncedBy::Processor, now + Duration::from_secs(1));
         assert_eq!(plan.claims.jobs[0].id.number, 7);
@@ -332,7 +332,7 @@ mod tests {
         plan.buffers
             .arrivals
             .push(Arrival::Ready(HeldJob::limited(7, now)));
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
 
         let mut plan = state.plan_sync(SyncedBy::Processor, now);
         state.cancel("j7", now);
@@ -340,7 +340,7 @@ mod tests {
         plan.buffers
             .arrivals
             .push(Arrival::Granted(HeldJob::plain(7, now)));
-        state.end_sync(plan, now);
+        state.end_sync(&mut plan, now);
         assert_eq!(acked(&mut state, now), [(7, Disposition::Discarded)]);
     }
 
