@@ -1,5 +1,5 @@
 -- Finding jobs that have become due. A call reads little, so that Redis is never held for long.
-local MAX_DUE = 500
+local MAX_DUE = 900
 
 -- Reads payloads with `read(skip, count)`, as many as a script may.
 local function read_some(read)
