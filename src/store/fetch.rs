@@ -43,7 +43,7 @@ pub(crate) struct FetchReply {
 /// Has the fetch stop at the jobs of a class that lack a mark. Redis tells them by their text.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Screen {
-    /// `None` for every queue.
+    /// `None` for every queue. Such a screen is for jobs that must not be fetched unadmitted.
     queue: Option<Arc<str>>,
     name: String,
     mark: String,
@@ -68,7 +68,9 @@ impl Screen {
     pub(crate) fn words_for<'a>(screens: &'a [Self], queue: &str) -> Vec<&'a str> {
         let applies = |screen: &&Self| screen.queue.as_deref().is_none_or(|own| own == queue);
         let screens = screens.iter().filter(applies);
-        screens.flat_map(|it| [&*it.name, &*it.mark]).collect()
+        let rigour = |it: &Self| if it.queue.is_none() { "strict" } else { "" };
+        let words = screens.flat_map(|it| [&*it.name, &*it.mark, rigour(it)]);
+        words.collect()
     }
 }
 

@@ -135,11 +135,33 @@ fn the_times_of_other_classes_do_not_let_an_ordered_job_pass_its_key() {
 #[test]
 fn a_job_that_the_screen_has_missed_is_admitted_before_those_behind_it() {
     let (redis, probe) = (Redis::start(), Probe::default());
-    let nested = json!({"parent": {"stdq_order": {"key": "k"}}});
-    let first = foreign("ProbeJob", "0", nested);
+    let first = foreign("ProbeJob", "0", json!({"stdq_order": null}));
     lpush(&redis, [first, probe_job("1"), probe_job("2")]);
     redis.drain_with(probe.handlers(&IN_ORDER), |worker| worker.concurrency(1));
     assert_eq!(probe.started().concat(), "012");
+}
+
+/// Another worker could fetch the jobs behind it meanwhile.
+#[test]
+fn an_ordered_job_that_carries_anothers_mark_is_not_fetched_unadmitted() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let carrying = |name, mark| foreign("ProbeJob", name, json!({"parent": {"stdq_order": mark}}));
+    let marks = [("0", json!({"key": "k"})), ("1", json!(false))];
+    for (count, (name, mark)) in (1..).zip(marks) {
+        lpush(&redis, [carrying(name, mark)]);
+        assert_eq!(returns_while_running(&redis, &probe, &IN_ORDER, count), 0);
+    }
+}
+
+#[test]
+fn ordered_jobs_whose_marks_only_look_nested_run_in_their_order() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = PROBE.ordered(Order::all().name("a}b"));
+    let names = ["0", "1", "2"].map(String::from);
+    let pushed = names.iter().map(|name| job.with(name.clone()));
+    redis.client().push_all(pushed).unwrap();
+    redis.drain(probe.handlers(&job));
+    assert_eq!(probe.started(), names);
 }
 
 #[test]
@@ -149,18 +171,23 @@ fn a_worker_that_starts_later_fetches_no_job_of_an_admitted_class_unawares() {
     redis.drain(probe.handlers(&UNIQUE));
 
     lpush(&redis, [probe_job("second")]);
-    let (proxy, returned) = (Proxy::before(&redis), Arc::new(AtomicUsize::new(0)));
+    assert_eq!(returns_while_running(&redis, &probe, &UNIQUE, 2), 0);
+}
+
+/// How many syncs put a job back in its queue, until so many have started in all.
+fn returns_while_running(redis: &Redis, probe: &Probe, job: &Job<String>, started: usize) -> usize {
+    let (proxy, returned) = (Proxy::before(redis), Arc::new(AtomicUsize::new(0)));
     let count = returned.clone();
     proxy.set_rule(move |request| {
         let is_a_return = request.contains("EVALSHA") && request.contains("count_return");
         count.fetch_add(usize::from(is_a_return), SeqCst);
         None
     });
-    let worker = Worker::new(proxy.client(PATIENCE), probe.handlers(&UNIQUE));
+    let worker = Worker::new(proxy.client(PATIENCE), probe.handlers(job));
     let worker = worker.log_to(Transcript::default()).start().unwrap();
-    probe.await_started(2);
+    probe.await_started(started);
     worker.stop().unwrap();
-    assert_eq!(returned.load(SeqCst), 0);
+    returned.load(SeqCst)
 }
 
 #[test]
