@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::job::{Entry, Payload, Place};
 use crate::redis::{Connection, Reply};
 
-/// How far into a queue one admission looks.
+/// How far into a queue one admission looks, or up to four times as far if it finds few jobs to admit.
 const MAX_JOBS: usize = 512;
 /// How many classes Redis remembers as admitted, and for how long after the last admission.
 const MAX_CLASSES: i64 = 64;

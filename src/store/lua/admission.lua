@@ -28,11 +28,16 @@ function steps.read_unadmitted(queue, identity, turn_milliseconds, most)
   local turn = OWN .. 'admitter:' .. queue
   if (tolerate(call, 'GET', turn) or identity) ~= identity then return 0 end
   if not admitting.written then return {} end
-  local front = read_front(NAMESPACE .. 'queue:' .. queue, admitting.written, tonumber(most))
-  local picked, size = list_for(2 * #front), 0
-  for place, payload in ipairs(front) do
-    if may_need_admission(payload, admitting.screens) then picked[size + 1], picked[size + 2], size = place, payload, size + 2 end
-  end
+  most = tonumber(most)
+  local picked, size, read = list_for(2 * most), 0, 0
+  -- Where only a few are picked it reads on, so that they need fewer calls.
+  repeat
+    local front = read_front(NAMESPACE .. 'queue:' .. queue, admitting.written + read, most)
+    for place, payload in ipairs(front) do
+      if may_need_admission(payload, admitting.screens) then picked[size + 1], picked[size + 2], size = read + place, payload, size + 2 end
+    end
+    read = read + #front
+  until size == 0 or size > most / 4 or #front < most or read >= 4 * most or not has_bytes_left()
   if size > 0 then call('SET', turn, identity, 'PX', turn_milliseconds) end
   return picked
 end
