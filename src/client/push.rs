@@ -136,13 +136,15 @@ impl Client {
         opening.on_complete = self.prepare_callback(batch.on_complete, parent)?;
         opening.on_success = self.prepare_callback(batch.on_success, parent)?;
 
+        // They are counted before any middleware has seen one.
+        let members: Vec<_> = members.take(MAX_BATCH + 1).collect();
+        if members.len() > MAX_BATCH {
+            return Err(Error::invalid(
+                "a batch starts with at most 100,000 jobs; let its jobs add the rest",
+            ));
+        }
         let mut outgoing = Outgoing::new(self.format());
         for member in members {
-            if outgoing.results.len() == MAX_BATCH {
-                return Err(Error::invalid(
-                    "a batch starts with at most 100,000 jobs; let its jobs add the rest",
-                ));
-            }
             self.add(member.batch(&opening.id), &mut outgoing)?;
         }
         self.send(&mut outgoing, Some(&opening))?;

@@ -83,7 +83,7 @@ impl fmt::Display for Decimal<'_> {
         let places = exponent.unsigned_abs() as usize;
         match exponent {
             _ if digits.is_empty() => f.write_str("0"),
-            0..=40 => write!(f, "{sign}{digits:0<0$}", digits.len() + places),
+            0..=40 => write!(f, "{sign}{digits}{}", "0".repeat(places)),
             -40..0 => {
                 let padded = format!("{digits:0>0$}", places + 1);
                 let (whole, fraction) = padded.split_at(padded.len() - places);

@@ -147,7 +147,7 @@ impl Moves<'_> {
         self.hash_delete(held, done)
             .hash_delete(held, &Vec::from_iter(plain.map(|ack| &ack.id)));
         if !others.is_empty() {
-            self.step(&[&"drop_held", held]);
+            self.using(&JOBS).step(&[&"drop_held", held]);
         }
         Recording {
             indexes,

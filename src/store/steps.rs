@@ -1,4 +1,4 @@
-//! One typed function for each step in `lua/`, which has the details under the same name.
+//! Typed functions for steps in `lua/`, which has the details under the same names.
 
 use super::peer::Side;
 use super::schedule::Turn;

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::guard::Guard;
-use super::metrics::{self};
+use super::metrics;
 use super::request::Refusal;
 use super::response::Response;
 use super::server::Server;

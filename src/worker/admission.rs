@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use crate::capabilities::Admission::{BeforeItIsFetched, BeforeItRuns};
 use crate::capabilities::marks_needed;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catching_panics};
 use crate::handler::{ANY_CLASS, Registry};
 use crate::job::Payload;
 use crate::log::{LogLevel, Subject};
@@ -228,7 +228,9 @@ impl Shared {
             return Decision::SendBack(in_turn);
         }
         let (job, now) = (job.identified(), self.store().clock.now());
-        match refusal.map_or_else(|| job.admitted(queue, &options, now), Err) {
+        // One job must not hold up its queue for ever.
+        let admit = || catching_panics("its admission", || job.admitted(queue, &options, now));
+        match refusal.map_or_else(admit, Err) {
             Ok(entry) => Decision::Admit(entry, job.marks().collect()),
             Err(cause) => job
                 .refused(queue, &cause, now)

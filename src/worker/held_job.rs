@@ -38,11 +38,11 @@ pub(super) struct HeldJob {
     progress: Mutex<Option<Progress>>,
 }
 
-/// A job that no processor has been given, and that can therefore still be changed. It stays in one
+/// A job that is not running, so that no other thread sees it and it can be changed. It stays in one
 /// allocation up to its ack, and a later job then gets that.
-pub(super) struct Unstarted(Arc<HeldJob>);
+pub(super) struct Unshared(Arc<HeldJob>);
 
-impl Unstarted {
+impl Unshared {
     pub(super) fn new(job: HeldJob, spare: Option<Self>) -> Self {
         let Some(mut spare) = spare else {
             return Self(Arc::new(job));
@@ -64,7 +64,7 @@ impl Unstarted {
     }
 }
 
-impl Deref for Unstarted {
+impl Deref for Unshared {
     type Target = HeldJob;
 
     fn deref(&self) -> &HeldJob {
@@ -72,9 +72,9 @@ impl Deref for Unstarted {
     }
 }
 
-impl DerefMut for Unstarted {
+impl DerefMut for Unshared {
     fn deref_mut(&mut self) -> &mut HeldJob {
-        Arc::get_mut(&mut self.0).expect("a job is shared only once it has started")
+        Arc::get_mut(&mut self.0).expect("a job is shared only while it runs")
     }
 }
 
@@ -190,17 +190,17 @@ impl HeldJob {
 
 #[cfg(test)]
 impl HeldJob {
-    pub(super) fn plain(number: u64, start_by: Instant) -> Unstarted {
+    pub(super) fn plain(number: u64, start_by: Instant) -> Unshared {
         let text = format!(r#"{{"class":"A","jid":"j{number}"}}"#);
         let id = HeldId {
             number,
             queue: "default".into(),
         };
         let job = Self::new(id, Payload::parse(text.into()).unwrap(), start_by);
-        Unstarted::new(job, None)
+        Unshared::new(job, None)
     }
 
-    pub(super) fn limited(number: u64, start_by: Instant) -> Unstarted {
+    pub(super) fn limited(number: u64, start_by: Instant) -> Unshared {
         let mut job = Self::plain(number, start_by);
         job.claim = Some(Box::new(JobClaim {
             id: job.id.clone(),

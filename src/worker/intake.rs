@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use super::held_job::{HeldJob, Unstarted};
+use super::held_job::{HeldJob, Unshared};
 use super::room::PUT_OFF_FOR;
 use super::run::Run;
 use super::state::Arrival;
@@ -26,7 +26,7 @@ pub(super) struct Intake<'a> {
     pub put_off: Vec<String>,
     /// The queues to which a job returns for admission. Those behind it must not overtake it.
     pub returning: Vec<Arc<str>>,
-    pub spare_jobs: &'a mut Vec<Unstarted>,
+    pub spare_jobs: &'a mut Vec<Unshared>,
 }
 
 impl Shared {
@@ -65,7 +65,7 @@ impl Shared {
         {
             return Arrival::acked(expired);
         }
-        let job = Unstarted::new(job, intake.spare_jobs.pop());
+        let job = Unshared::new(job, intake.spare_jobs.pop());
         if has_slots || job.slots.any_of_queue() {
             Arrival::Granted(job)
         } else {
@@ -75,7 +75,7 @@ impl Shared {
 
     /// `None` if the job now waits in Redis.
     #[inline(never)]
-    pub(super) fn after_claim(&self, mut job: Unstarted, result: ClaimResult) -> Option<Arrival> {
+    pub(super) fn after_claim(&self, mut job: Unshared, result: ClaimResult) -> Option<Arrival> {
         match result {
             ClaimResult::Granted => {
                 job.claim = None;

@@ -66,6 +66,7 @@ impl Wakeups {
         }
     }
 
+    /// In the order in which `launch.rs` starts their tasks.
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Wakeup>> {
         [
             &self.heartbeat,

@@ -135,7 +135,7 @@ impl View {
             ),
             Some(trouble) => frame.add("1;31", &["stale: ", trouble].concat()),
         }
-        for line in &table::lines(&self.totals, now, None, None) {
+        for line in &table::lines(&self.totals, now, Some(width), None) {
             frame.add("", line);
         }
         for (chart, (title, colour)) in CHARTS.iter().enumerate() {

@@ -61,7 +61,8 @@ function steps.read_gone()
   return gone
 end
 
--- Lets go of the jobs that are still in. The result is the number of each that was left, and why.
+-- Lets go of the jobs that the last `find_held` found and that are still in, so no step between the two
+-- may be another. The result is the number of each that was left, and why.
 function steps.drop_held(held)
   for number = #held_ids, 1, -1 do
     if not is_in[number] then table.remove(held_ids, number) end

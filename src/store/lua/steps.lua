@@ -1,7 +1,7 @@
 -- Every change that stdq makes in Redis is a move: a list of steps that runs in one script call.
 -- A step is a plain Redis command or one of the functions in `steps`. A function that returns a
 -- value ends its move with that result; 0 means that the move no longer applied.
--- Each function has a typed twin in Rust, and script.rs says how files make up a script.
+-- Rust sends each function by its name, and script.rs says how files make up a script.
 local steps = {}
 
 -- Which jobs the steps may touch, as jobs.lua explains; and what is to run after the last move.

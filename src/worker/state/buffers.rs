@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Arrival;
 use crate::job::Payload;
 use crate::store::{Ack, HeldId};
-use crate::worker::held_job::Unstarted;
+use crate::worker::held_job::Unshared;
 
 /// Larger payloads' buffers are not kept.
 const MAX_KEPT_BYTES: usize = 1024;
@@ -21,7 +21,7 @@ pub(in crate::worker) struct Buffers {
     pub acks: Vec<Ack>,
     /// For the payloads of the reply, and for their jobs.
     pub payloads: Vec<Vec<u8>>,
-    pub jobs: Vec<Unstarted>,
+    pub jobs: Vec<Unshared>,
     pub arrivals: Vec<Arrival>,
 }
 
@@ -44,7 +44,7 @@ fn keep(payloads: &mut Vec<Vec<u8>>, payload: Vec<u8>) {
 pub(super) struct SpareBuffers {
     sets: Vec<Buffers>,
     payloads: Vec<Vec<u8>>,
-    jobs: Vec<Unstarted>,
+    jobs: Vec<Unshared>,
     kept_until: Option<Instant>,
 }
 
@@ -54,7 +54,7 @@ impl SpareBuffers {
     }
 
     /// Keeps a job's memory, and gives its payload.
-    pub(super) fn recycle_job(&mut self, mut job: Unstarted) -> Payload {
+    pub(super) fn recycle_job(&mut self, mut job: Unshared) -> Payload {
         let payload = mem::take(&mut job.payload);
         self.jobs.push(job);
         payload

@@ -20,7 +20,7 @@ use super::demand::Supply;
 use super::seats::{Seats, Section, covers};
 use crate::handler::Seat;
 use crate::store::{HeldId, MAX_BYTES};
-use crate::worker::held_job::{HeldJob, Unstarted};
+use crate::worker::held_job::{HeldJob, Unshared};
 
 /// The most claims that one sync makes, and the most jobs that it gets slots for.
 pub(super) const MAX_CLAIMS: usize = 128;
@@ -34,7 +34,7 @@ pub(in crate::worker) struct Running {
 /// The jobs that one sync claims for.
 #[derive(Default)]
 pub(in crate::worker) struct Claims {
-    pub jobs: Vec<Unstarted>,
+    pub jobs: Vec<Unshared>,
     /// How many jobs Redis may give slots to, whether these or waiting ones.
     pub starts: usize,
     /// The threads reserved for that, and for jobs that only have their start recorded.
@@ -45,13 +45,13 @@ pub(in crate::worker) struct Claims {
 }
 
 pub(in crate::worker) struct Jobs {
-    ready: VecDeque<Unstarted>,
+    ready: VecDeque<Unshared>,
     ready_bytes: usize,
-    to_claim: VecDeque<Unstarted>,
+    to_claim: VecDeque<Unshared>,
     /// Threads reserved by syncs under way.
     reserved_threads: usize,
     reserved_idle_threads: usize,
-    granted: VecDeque<Unstarted>,
+    granted: VecDeque<Unshared>,
     /// By processor.
     running: Vec<Option<Running>>,
     busy: usize,
@@ -109,14 +109,14 @@ impl Jobs {
         self.seats.had_its_turn(section);
     }
 
-    pub(super) fn add_ready(&mut self, job: Unstarted) {
+    pub(super) fn add_ready(&mut self, job: Unshared) {
         self.seats.expect(&job);
         self.ready_bytes += job.bytes();
         self.ready.push_back(job);
     }
 
     /// A job that was handed its slots may still need its start recorded.
-    pub(super) fn add_granted(&mut self, job: Unstarted) {
+    pub(super) fn add_granted(&mut self, job: Unshared) {
         self.seats.expect(&job);
         self.seats.take(&job);
         match job.claim {
@@ -195,7 +195,7 @@ impl Jobs {
     }
 
     /// Takes out jobs that have not started, in the order in which they would have.
-    pub(super) fn withdraw(&mut self, unwanted: &dyn Fn(&HeldJob) -> bool) -> Vec<Unstarted> {
+    pub(super) fn withdraw(&mut self, unwanted: &dyn Fn(&HeldJob) -> bool) -> Vec<Unshared> {
         let mut withdrawn = Vec::new();
         for stage in [&mut self.granted, &mut self.to_claim, &mut self.ready] {
             for job in mem::take(stage) {
@@ -213,7 +213,7 @@ impl Jobs {
     }
 
     /// Takes out all granted jobs if the first is stale, and likewise all ready ones.
-    pub(super) fn withdraw_stale(&mut self, now: Instant) -> Vec<Unstarted> {
+    pub(super) fn withdraw_stale(&mut self, now: Instant) -> Vec<Unshared> {
         let mut withdrawn = Vec::new();
         for stage in [&mut self.granted, &mut self.ready] {
             if stage.front().is_some_and(|job| job.start_by < now) {
@@ -292,7 +292,7 @@ impl Jobs {
     /// The same, as far as one section of the leading runner goes.
     pub(super) fn supply_for(&self, section: &Section) -> Supply {
         let (seats, free) = self.seats.count(section);
-        let is_own = |job: &&Unstarted| job.seat.is_none() && covers(section, &job.id.queue);
+        let is_own = |job: &&Unshared| job.seat.is_none() && covers(section, &job.id.queue);
         let waiting = self.ready.iter().chain(&self.granted);
         let free = free.saturating_sub(self.reserved_idle_threads);
         // Jobs that are fetched ahead by several threads could change places.
@@ -346,7 +346,7 @@ impl Jobs {
         }
     }
 
-    fn take_ready(&mut self, index: usize) -> Option<Unstarted> {
+    fn take_ready(&mut self, index: usize) -> Option<Unshared> {
         let job = match index {
             0 => self.ready.pop_front()?,
             _ => self.ready.remove(index)?,
@@ -358,7 +358,7 @@ impl Jobs {
 
 /// It is asked several times for each job, and mostly the first will do, which spares an iterator.
 #[inline(always)]
-fn first_that(jobs: &VecDeque<Unstarted>, fits: impl Fn(&HeldJob) -> bool) -> Option<usize> {
+fn first_that(jobs: &VecDeque<Unshared>, fits: impl Fn(&HeldJob) -> bool) -> Option<usize> {
     if fits(jobs.front()?) {
         return Some(0);
     }

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Settings;
-use super::held_job::{HeldJob, Unstarted};
+use super::held_job::{HeldJob, Unshared};
 use crate::capabilities::Start;
 use crate::handler::Reason;
 use crate::job::Disposition;
@@ -133,7 +133,7 @@ impl WorkerState {
         }
         let mut ack = finished.ack;
         let is_of_interest = job.has_a_mark || ack.effects.is_some();
-        let payload = match Unstarted::reclaim(job) {
+        let payload = match Unshared::reclaim(job) {
             Ok(job) => self.buffers.recycle_job(job),
             Err(job) => job.payload.clone(),
         };

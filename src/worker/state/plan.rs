@@ -14,7 +14,7 @@ use crate::capabilities::Start;
 use crate::capabilities::limits::ClaimResult;
 use crate::job::Disposition;
 use crate::store::{Ack, Fetch, SyncReply};
-use crate::worker::held_job::{HeldJob, Unstarted};
+use crate::worker::held_job::{HeldJob, Unshared};
 
 /// All that one sync takes along.
 pub(in crate::worker) struct SyncPlan {
@@ -40,9 +40,9 @@ pub(in crate::worker) enum SyncedBy {
 /// A job that a sync brings.
 pub(in crate::worker) enum Arrival {
     /// It waits for a thread, and then makes its claim if it has one.
-    Ready(Unstarted),
+    Ready(Unshared),
     /// It has its slots, and a thread was reserved for it.
-    Granted(Unstarted),
+    Granted(Unshared),
     /// It is not to run.
     Acked(Box<Ack>),
 }

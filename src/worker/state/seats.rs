@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::handler::{Seat, SeatNeed};
 use crate::store::Queue;
-use crate::worker::held_job::{HeldJob, Unstarted};
+use crate::worker::held_job::{HeldJob, Unshared};
 use crate::worker::queues::matches;
 
 /// How long a process is still kept clear after a job that needs it alone has gone back to its queue.
@@ -88,7 +88,7 @@ impl Seats {
     }
 
     /// Gives the job a seat, if it lacks one and one is free.
-    pub(super) fn seat(&mut self, job: &mut Unstarted) {
+    pub(super) fn seat(&mut self, job: &mut Unshared) {
         if let Some(need) = job.lacks_seat() {
             job.seat = self.free_seat(need, &job.id.queue);
             self.take(job);

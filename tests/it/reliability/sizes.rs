@@ -93,6 +93,20 @@ fn a_payload_at_a_limit_runs() {
 
 /// Work that grew with the square of the keys would take far longer than any test waits.
 #[test]
+fn a_number_of_70_000_digits_can_be_a_jobs_key() {
+    let number = "7".repeat(70_000);
+    let unique = ANY.unique(Unique::until_done(PATIENCE));
+    for job in [unique, ANY.ordered(stdq::Order::by("0"))] {
+        let redis = Redis::start();
+        let foreign = format!(r#"{{"class":"AnyJob","args":[{number}]}}"#);
+        redis.call(&["LPUSH", "queue:default", &foreign]);
+        redis.drain(Handlers::new(()).on(&job, |_, _, _| Ok(())));
+        let stats = redis.admin().stats().unwrap();
+        assert_eq!((stats.processed, stats.dead), (1, 0));
+    }
+}
+
+#[test]
 fn objects_with_100_000_keys_are_pushed_run_and_retried() {
     let redis = Redis::start();
     let members = Vec::from_iter((0..100_000).map(|key| format!(r#""key{key}":{key}"#))).join(",");
