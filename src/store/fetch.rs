@@ -8,7 +8,7 @@ use super::jobs::BACKLOG;
 use super::{Answer, HeldId, Holder, MAX_BYTES, Moves, Part, Queue, SyncRequest, lua};
 use crate::redis::{Reply, Word};
 
-pub(super) static SCREEN: Part = Part {
+pub(crate) static SCREEN: Part = Part {
     needs: &[],
     source: lua!("lua/screen.lua"),
 };

@@ -36,7 +36,7 @@ mod watch;
 
 pub(crate) use ack::{Ack, Unrecorded};
 pub(crate) use admission::{ADMITTERS_TURN, Admission, AdmissionPlan, Admitting, Decision, Picked};
-pub(crate) use fetch::{FETCH, Fetch, Fetched, Screen};
+pub(crate) use fetch::{FETCH, Fetch, Fetched, SCREEN, Screen};
 pub(crate) use held::{HeldId, Holder, Queue};
 pub(crate) use jobs::{BACKLOG, JOBS, pack_ids};
 pub(crate) use keys::{Keys, keys};

@@ -12,7 +12,8 @@ local function may_have_unadmitted(deferral, queue, class)
   if call('LLEN', list) == 0 then return false end
   if tolerate(call, 'HEXISTS', MIXED, queue) == 1 then return true end
   local last = is_allowed('LINDEX', list, '0') and call('LINDEX', list, 0)
-  if not last or not last:find(cjson.encode(class), 1, true) or last:find('"stdq_order":', 1, true) then return false end
+  if not last or not last:find(cjson.encode(class), 1, true) then return false end
+  if not lacks_mark(last, '"stdq_order":', true) then return false end
   deferral.mixed[queue] = true
   return true
 end

@@ -20,7 +20,7 @@ use crate::clock::Moment;
 use crate::error::Result;
 use crate::job::{Entry, Options, Payload, Request};
 use crate::json::Value;
-use crate::store::{ADD, Groups, JOBS, Moves, Packed, Part, UPGRADE, keys, lua};
+use crate::store::{ADD, Groups, JOBS, Moves, Packed, Part, SCREEN, UPGRADE, keys, lua};
 
 /// Its `key`, and whether its death `stops` that.
 pub(crate) const FIELD: &str = "stdq_order";
@@ -33,7 +33,7 @@ static LUA: Part = Part {
     source: lua!("steps.lua"),
 };
 static JOIN: Part = Part {
-    needs: &[&LUA, &UPGRADE],
+    needs: &[&LUA, &SCREEN, &UPGRADE],
     source: lua!("join.lua"),
 };
 

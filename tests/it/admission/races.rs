@@ -154,6 +154,34 @@ fn an_ordered_job_that_carries_anothers_mark_is_not_fetched_unadmitted() {
 }
 
 #[test]
+fn a_push_does_not_pass_an_ordered_job_that_carries_anothers_mark() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let nested = json!({"parent": {"stdq_order": {"key": "k"}}});
+    lpush(&redis, [foreign("ProbeJob", "0", nested)]);
+    redis.client().push(IN_ORDER.with("1".into())).unwrap();
+    redis.drain(probe.handlers(&IN_ORDER));
+    assert_eq!(probe.started().concat(), "01");
+}
+
+#[test]
+fn a_key_that_is_an_object_does_not_stop_the_fetch() {
+    let (redis, probe) = (Redis::start(), Probe::default());
+    let job = PROBE.ordered(Order::all().name(r#"{"id":"x"}"#));
+    redis.client().push(job.with("0".into())).unwrap();
+    let (proxy, looks) = (Proxy::before(&redis), Arc::new(AtomicUsize::new(0)));
+    let count = looks.clone();
+    proxy.set_rule(move |request| {
+        count.fetch_add(usize::from(request.contains("use_screens")), SeqCst);
+        None
+    });
+    let worker = Worker::new(proxy.client(PATIENCE), probe.handlers(&job));
+    let worker = worker.log_to(Transcript::default()).start().unwrap();
+    probe.await_started(1);
+    worker.stop().unwrap();
+    assert_eq!(looks.load(SeqCst), 0);
+}
+
+#[test]
 fn ordered_jobs_whose_marks_only_look_nested_run_in_their_order() {
     let (redis, probe) = (Redis::start(), Probe::default());
     let job = PROBE.ordered(Order::all().name("a}b"));
