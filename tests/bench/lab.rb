@@ -160,8 +160,11 @@ module Lab
 
   # The same several times over, and each figure's median, since rates swing on a shared machine.
   def steady_bench(...)
-    runs = Array.new(rounds) { bench(...) }
-    middle = ->(name, figure) { runs.map { _1[name][figure] }.sort[rounds / 2] }
+    medians(Array.new(rounds) { bench(...) })
+  end
+
+  def medians(runs)
+    middle = ->(name, figure) { runs.map { _1[name][figure] }.sort[runs.size / 2] }
     runs.first.to_h { |name, figures| [name, figures.to_h { |figure, _| [figure, middle[name, figure]] }] }
   end
 

@@ -21,9 +21,14 @@ module Sections
   # Whether a change has slowed plain or unique jobs.
   def self.against_release
     {"static" => [musl, released(Lab::MUSL_BUILD)], "cargo install" => [glibc, released(Lab::GLIBC_BUILD)]}.each do |build, (now, before)|
-      results = steady_bench({"now" => stdq(binary: now), "release" => stdq(binary: before)}, *%w[--load unique --jobs 300000 --time 10])
-      show(build, results, *COSTS, :script_calls)
-      ["", ", unique"].each { figure "times the release's rate#{_1}", ratio(results, :jobs_per_second, "now#{_1}", "release#{_1}") }
+      workers = {"now" => stdq(binary: now), "release" => stdq(binary: before)}
+      # The machine's speed drifts, so they take turns to go first, and each round gives its own ratio.
+      runs = Array.new(2 * rounds + 1) { bench(workers.to_a.rotate(_1).to_h, *%w[--load unique --jobs 300000 --time 10]) }
+      show(build, medians(runs), *COSTS, :script_calls)
+      ["", ", unique"].each do |load|
+        ratios = runs.map { ratio(_1, :jobs_per_second, "now#{load}", "release#{load}") }.sort
+        figure "times the release's rate#{load}", ratios[rounds]
+      end
     end
   end
 

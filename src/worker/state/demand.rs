@@ -15,7 +15,7 @@ const FIRST_FETCH: usize = 2;
 const ROUND_TRIPS_AHEAD: u64 = 8;
 /// With this many jobs ahead, a Redis that is close by seldom waits for the worker. Each costs about
 /// 600 bytes, and more of them gain little.
-const NEARBY_PREFETCH: usize = 360;
+const NEARBY_PREFETCH: usize = 480;
 /// Waking a thread takes longer than running a job that is shorter than this.
 const TINY_JOB: Duration = Duration::from_micros(10);
 
@@ -258,7 +258,7 @@ mod tests {
         let tiny = Duration::from_micros(1);
         assert_eq!(
             after(tiny, Duration::from_micros(100)).prefetch(ALL_BUSY),
-            360
+            480
         );
         let distant = after(tiny, Duration::from_millis(2));
         assert_eq!(distant.prefetch(ALL_BUSY), 1000);

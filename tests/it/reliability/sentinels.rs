@@ -35,9 +35,16 @@ impl Sentinels {
         format!("redis+sentinel://{login}{hosts}/main?sentinel_password=sentinel-secret")
     }
 
-    /// False if they are not ready for a planned failover.
+    /// False if they are not ready for a planned failover. One that still has the replica down as a
+    /// primary would undo its promotion.
     pub fn try_failover(&self) -> bool {
-        self.0[0].call(&["SENTINEL", "FAILOVER", "main"])["error"].is_null()
+        let knows_the_replica = |sentinel: &Sentinel| {
+            sentinel.call(&["SENTINEL", "DEBUG", "info-period", "200"]);
+            let replicas = sentinel.call(&["SENTINEL", "REPLICAS", "main"]).to_string();
+            replicas.contains(r#""role-reported","slave""#)
+        };
+        self.0.iter().all(knows_the_replica)
+            && self.0[0].call(&["SENTINEL", "FAILOVER", "main"])["error"].is_null()
     }
 
     pub fn all_name(&self, primary: &Redis) -> bool {
