@@ -33,9 +33,9 @@ pub(super) fn open(
     connector: Option<Connector>,
 ) -> Result<Connection> {
     let slot = Arc::new((Mutex::new(None), Condvar::new()));
-    let (its_slot, address) = (slot.clone(), address.clone());
+    let (its_slot, its_address, its_connector) = (slot.clone(), address.clone(), connector.clone());
     let work = move || {
-        let open = || Ok(open_here(&address, timeout, connector));
+        let open = || Ok(open_here(&its_address, timeout, its_connector));
         let opened =
             catching_panics("the connector", open).unwrap_or_else(|it| Err(unavailable(it)));
         // Nobody looks if it took too long.
@@ -43,7 +43,10 @@ pub(super) fn open(
         *lock(outcome) = Some(opened);
         filled.notify_one();
     };
-    let thread = spawn("connect", Box::new(work)).map_err(unavailable)?;
+    let Ok(thread) = spawn("connect", Box::new(work)) else {
+        // A worker whose idle threads hold all of its pids could otherwise never connect.
+        return open_here(address, timeout, connector);
+    };
     let (outcome, filled) = &*slot;
     let Some(opened) = wait_for(filled, lock(outcome), timeout, &Option::is_some).take() else {
         return Err(unavailable("timed out"));

@@ -85,36 +85,47 @@ fn commands_that_find_no_descriptors_spend_no_attempt() {
     assert!(log.contains("Too many open files"), "{log}");
 }
 
+/// A worker of the job `A` that may have 32 threads and processes.
+fn short_of_pids(redis: &Redis, concurrency: &str) -> Command {
+    // Root has no such limit, so it becomes a user that no other test is. Any other user's count
+    // starts afresh in a user namespace.
+    let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
+    let become_another = if is_root {
+        format!("setpriv --reuid={}", redis.port)
+    } else {
+        "unshare --user".into()
+    };
+    let program = redis.folder.file("stdq");
+    fs::copy(env!("CARGO_BIN_EXE_stdq"), &program).unwrap();
+    let mut work = Command::new("env");
+    work.args(become_another.split(' '))
+        .args(["prlimit", "--nproc=32", &program, "work", concurrency])
+        .args(["--job=A=sleep 0.05", "--redis", &redis.url()])
+        .current_dir(redis.folder.path());
+    work
+}
+
 #[test]
 fn commands_that_find_no_pids_take_those_of_idle_threads() {
     for concurrency in ["-c25", "-c40"] {
         let redis = Redis::start_on_tcp(&[]);
         let jobs = (0..150).map(|_| Request::new("A", ()).retries(0));
         redis.client().push_all(jobs).unwrap();
-        // Root has no such limit. Any other user's count starts afresh in a user namespace.
-        let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
-        let become_another = if is_root {
-            "setpriv --reuid=61234"
-        } else {
-            "unshare --user"
-        };
-        let program = redis.folder.file("stdq");
-        fs::copy(env!("CARGO_BIN_EXE_stdq"), &program).unwrap();
-        let mut work = Command::new("env");
-        work.args(become_another.split(' '))
-            .args([
-                "prlimit",
-                "--nproc=32",
-                &program,
-                "work",
-                concurrency,
-                "--until-empty",
-            ])
-            .args(["--job=A=sleep 0.05", "--redis", &redis.url()]);
-        let log = Finished::run(work.current_dir(redis.folder.path())).success();
+        let mut work = short_of_pids(&redis, concurrency);
+        let log = Finished::run(work.arg("--until-empty")).success();
         assert!(log.contains("slowing down"), "{log}");
         assert_eq!(log.matches(": done").count(), 150, "{log}");
     }
+}
+
+#[test]
+fn a_worker_whose_threads_hold_all_its_pids_connects_again() {
+    let redis = Redis::start_on_tcp(&[]);
+    let worker = crate::support::Program::start(&mut short_of_pids(&redis, "-c40"));
+    worker.out.await_text("cannot start a thread", 1);
+    redis.call(&["CLIENT", "KILL", "TYPE", "normal"]);
+    redis.client().push(Request::new("A", ())).unwrap();
+    worker.out.await_text(": done", 1);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Fleet;
 use crate::reliability::app::{Journal, Run};
-use crate::reliability::sentinels::{Sentinels, is_primary, replicate};
+use crate::reliability::sentinels::{Sentinels, await_replication, is_primary, replicate};
 use crate::support::{Redis, wait_until};
 
 pub const BEGAN: &str = "failover";
@@ -54,6 +54,8 @@ impl Fleet {
 
         wait_until("a failover", || {
             journal.write(BEGAN, 0, Run::default());
+            // A replica that lags would forget what came before that entry.
+            await_replication(old);
             sentinels.try_failover()
         });
         for (worker, before) in self.workers().zip(told) {

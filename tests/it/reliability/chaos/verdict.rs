@@ -152,7 +152,7 @@ impl<'a> Evidence<'a> {
                 && !self.has_ended(id)
                 && !self.may_have_vanished(id)
             {
-                lost.push((id, kind));
+                lost.push((id, kind, push, story));
             }
         }
         assert!(
